@@ -71,7 +71,7 @@ class Build:
     def generate(self) -> None:
         """Bring the generated files up to date."""
         inputs = [*(PROJECT_ROOT / "codegen").rglob("*.py"), *HEADERS.glob("*.toml")]
-        inputs += [path for area in ("driver", "runtime") for path in (SOURCE / "cuda/sim" / area).glob("*.py")]
+        inputs += [path for area in ("driver", "runtime") for path in (SOURCE / "cuda/sim" / area).rglob("*.py")]
         key = digest(*self.header_digests.values(), *(path.read_bytes() for path in sorted(inputs)))
         record = self.folder / "generated.key"
         if not record.is_file() or record.read_text(errors="replace") != key + self._output_digest():

@@ -40,7 +40,7 @@ def coverage_page(abis: Mapping[str, Abi], twins: Mapping[str, str]) -> str:
 def _implemented(library: str) -> dict[str, str]:
     """Map each symbol to the module that implements it. The source is read, because importing it needs our output."""
     found = {}
-    for path in sorted((_SIMULATOR / library).glob("*.py")):
+    for path in sorted((_SIMULATOR / library).rglob("*.py")):
         for node in ast.parse(path.read_text(encoding="utf-8")).body:
             if not isinstance(node, ast.FunctionDef):
                 continue
