@@ -26,7 +26,7 @@ from codegen import release, stamp
 from codegen.build import SOURCE, Build
 from codegen.errors import GeneratorError
 from codegen.library import Library, load_libraries
-from codegen.toolkit import check_toolkit
+from codegen.read.toolkit import check_toolkit
 
 # isort: split
 from cuda.toolchain import ToolchainError  # importable once codegen has put the source tree on the path

@@ -13,9 +13,9 @@ import null_driver
 from turns import on_null_driver, output
 
 from codegen.library import load_libraries
-from codegen.load import load_models
 from codegen.model import Model, Named, Pointer
-from codegen.roles import pointee
+from codegen.plan.roles import pointee
+from codegen.read.load import load_models
 from support.calls import Case, CaseMaker
 
 SETUP = """

@@ -13,7 +13,7 @@ from . import stamp
 from .errors import GeneratorError
 from .generate import plan_all, render
 from .library import OWN_INCLUDE, load_libraries
-from .load import load_models
+from .read.load import load_models
 from .report import api_report, differences
 
 

@@ -21,8 +21,8 @@ from cuda.toolchain import digest
 from . import PROJECT_ROOT, stamp
 from .errors import GeneratorError
 from .library import HEADERS, Library
-from .preprocess import include_lines, run_preprocessor
-from .toolkit import Headers
+from .read.preprocess import include_lines, run_preprocessor
+from .read.toolkit import Headers
 
 SOURCE = PROJECT_ROOT / "cuda_bindings"
 _CYTHON_INPUTS = (".pyx", ".pxd", ".pxi", ".h")
@@ -76,7 +76,7 @@ class Build:
         record = self.folder / "generated.key"
         if not record.is_file() or record.read_text(errors="replace") != key + self._output_digest():
             from .generate import plan_all, render  # loading the parser takes most of a second
-            from .load import load_model
+            from .read.load import load_model
 
             announce("reading the CUDA headers")
             models = {library.name: load_model(self.headers, library) for library in self.libraries}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from .emit import simulator
 from .emit.c_level import CLevel
 from .emit.module import module_pyx
 from .emit.reference import reference_page
+from .emit.simulator import entry_points
 from .emit.stubs import module_stub
 from .library import Library
 from .model import Model
@@ -39,7 +39,7 @@ def render(models: Mapping[str, Model], plans: Sequence[ModulePlan]) -> dict[str
             files[f"{path}.pyx"] = module_pyx(plan, c_level)
             files[f"{path}.pyi"] = module_stub(plan)
             files[f"docs/reference/{plan.name.replace('.', '-').lstrip('_')}.rst"] = reference_page(plan, plans)
-    files |= simulator.files(models)
+    files |= entry_points.files(models)
     return {path: seal(path, text) for path, text in sorted(files.items())}
 
 

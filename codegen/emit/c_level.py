@@ -14,8 +14,8 @@ from ..annotations import parameter_annotations
 from ..errors import GeneratorError
 from ..library import OWN_INCLUDE, Library
 from ..model import Array, CType, Enum, Function, Model, Named, Parameter, Pointer, Record, Signature, names_in, spell
+from ..plan.roles import is_opaque
 from ..release import wheel_requirements
-from ..roles import is_opaque
 
 _RESERVED = {"cdef", "cpdef", "ctypedef", "cimport", "include", "print", "exec", "new", "sizeof", "NULL", "api"}
 _STANDARD = "from libc.stdint cimport (\n    {}\n)".format(

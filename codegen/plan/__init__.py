@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from ..errors import GeneratorError
 from ..library import Library
 from ..model import Model, Named, Pointer, Typedef
-from ..roles import Unexplained
 from .conversions import Conversions, layout_code
 from .enums import plan_enum, plan_errors, plan_macro_enums
 from .functions import plan_function
 from .members import ClassPlan, EnumPlan, FunctionPlan, Member, ModulePlan, Unbound, ValuePlan
+from .roles import Unexplained
 from .structs import plan_struct
 from .style import Style
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from ..library import Library
 from ..model import Array, CType, Model, Named, Pointer, Scalar, Signature
-from ..roles import Unexplained, callback_signature, is_named, is_opaque, pointee
 from .members import Conversion
+from .roles import Unexplained, callback_signature, is_named, is_opaque, pointee
 from .style import Style
 
 ADDRESS = Conversion("Address()", "_Address", "int")

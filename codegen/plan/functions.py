@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..model import CType, Function, Named, Parameter, Pointer
-from ..roles import REFERENCES, Role, Unexplained, is_named, pointee, roles_of
 from .conversions import ADDRESS, Conversions
 from .members import Argument, Conversion, FunctionPlan
+from .roles import REFERENCES, Role, Unexplained, is_named, pointee, roles_of
 
 _ROLES = [
     "value",

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..model import Array, Field, Named, Pointer, Record
-from ..roles import Unexplained, callback_signature, is_named, is_opaque
 from .conversions import ADDRESS, Conversions
 from .functions import keywords
 from .members import Conversion, FieldPlan, StructPlan
+from .roles import Unexplained, callback_signature, is_named, is_opaque
 
 _COUNT = re.compile(r"num[A-Z]\w*|count|\w+Count")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from codegen.library import load_libraries
-from codegen.load import load_models
+from codegen.read.load import load_models
 from support import recorder
 
 

@@ -12,11 +12,11 @@ from codegen import PROJECT_ROOT
 from codegen.errors import GeneratorError
 from codegen.generate import plan_all, render
 from codegen.library import load_libraries
-from codegen.load import load_model, load_models
-from codegen.measure import verify
 from codegen.model import Named
+from codegen.read.load import load_model, load_models
+from codegen.read.measure import verify
+from codegen.read.toolkit import check_toolkit
 from codegen.release import PINNED_TOOLKIT
-from codegen.toolkit import check_toolkit
 from cuda.bindings import driver
 from support.headers import append, snapshot
 

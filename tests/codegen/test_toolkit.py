@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from codegen.library import load_libraries
-from codegen.toolkit import check_toolkit
+from codegen.read.toolkit import check_toolkit
 from cuda.bindings import driver
 from support.headers import edit, set_version, snapshot
 

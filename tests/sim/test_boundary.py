@@ -46,10 +46,10 @@ def test_an_unimplemented_call_is_named():
 
 @pytest.mark.parametrize("library", ["driver", "runtime"])
 def test_what_the_coverage_page_lists_is_implemented_and_fits_its_prototype(library):
-    from codegen.emit import simulator_coverage
+    from codegen.emit.simulator import coverage
 
     api = importlib.import_module(f"cuda.sim.{library}.api").api
-    assert simulator_coverage._implemented(library).keys() == api._implementations.keys()
+    assert coverage._implemented(library).keys() == api._implementations.keys()
     declared = api._implementations.keys() & api._entry_points.keys()
     assert len(declared) > 80
     assert [symbol for symbol in declared if api.bind(symbol) is None] == []

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from codegen.model import Named, Pointer
 from codegen.plan.conversions import Conversions
+from codegen.plan.roles import pointee, roles_of
 from codegen.plan.style import Style
-from codegen.roles import pointee, roles_of
 from support.recorder import known_number, pattern
 
 # NVIDIA's package takes one item for these, and ours also does.

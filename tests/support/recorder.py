@@ -9,7 +9,7 @@ import sys
 
 from codegen.library import OWN_INCLUDE
 from codegen.model import Array, Named, Pointer
-from codegen.preprocess import include_lines
+from codegen.read.preprocess import include_lines
 from cuda.toolchain import find_compiler, find_toolkit
 
 SUPPORT = r"""

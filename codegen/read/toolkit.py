@@ -10,9 +10,9 @@ from pathlib import Path
 
 from cuda.toolchain import Compiler, Toolkit, find_compiler, find_toolkit
 
-from .errors import GeneratorError
-from .library import OWN_INCLUDE, Library
-from .model import version_text
+from ..errors import GeneratorError
+from ..library import OWN_INCLUDE, Library
+from ..model import version_text
 
 SUPPORTED = (12090, 13000, 13010, 13020, 13030, 13040, 13050)
 _SUPPORTED_TEXT = f"CUDA 12.9 and 13.0 to {version_text(SUPPORTED[-1])}"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from cuda.toolchain import BuildError
 
-from .errors import GeneratorError
-from .library import OWN_INCLUDE, Library
+from ..errors import GeneratorError
+from ..library import OWN_INCLUDE, Library
 from .toolkit import Headers, require_whole
 
 PER_THREAD = "CUDA_API_PER_THREAD_DEFAULT_STREAM"

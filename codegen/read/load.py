@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from .errors import GeneratorError
-from .library import Library, load_libraries
+from ..errors import GeneratorError
+from ..library import Library, load_libraries
+from ..model import Enumerator, Model, Named
 from .measure import measure, verify
-from .model import Enumerator, Model, Named
 from .parse import parse
 from .preprocess import preprocess
 from .symbols import with_public_names

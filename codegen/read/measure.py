@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from cuda.toolchain import BuildError
 
-from .errors import GeneratorError
-from .library import Library
-from .model import Array, Constant, CType, Model, Named, Pointer, Scalar, Signature, names_in
+from ..errors import GeneratorError
+from ..library import Library
+from ..model import Array, Constant, CType, Model, Named, Pointer, Scalar, Signature, names_in
 from .parse import Parsed
 from .preprocess import Macro, include_lines
 from .toolkit import Headers

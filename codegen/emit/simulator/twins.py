@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 
-from .simulator_abi import Abi
+from .abi import Abi
 
 # Runtime names whose driver name is not simply ``cu`` in place of ``cuda``.
 _RENAMED = {

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..model import Model
-from .simulator_abi import Abi, EntryPoint
-from .simulator_coverage import coverage_page
-from .simulator_twins import find_twins
+from ...model import Model
+from .abi import Abi, EntryPoint
+from .coverage import coverage_page
+from .twins import find_twins
 
 _FOLDER = "cuda/sim/_generated"
 

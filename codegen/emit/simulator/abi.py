@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..model import Array, CType, Model, Named, Pointer, Record
+from ...model import Array, CType, Model, Named, Pointer, Record
 
 _RELEASING = re.compile(r"(Free|FreeHost|FreeAsync|Free\w*Array|Destroy\w*|Release|Unload|Unregister|Unmap)(_v\d)?$")
 

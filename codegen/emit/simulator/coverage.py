@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import textwrap
 from collections.abc import Mapping
-from pathlib import Path
 
-from ..model import version_text
-from .simulator_abi import Abi
+from ... import PROJECT_ROOT
+from ...model import version_text
+from .abi import Abi
 
-_SIMULATOR = Path(__file__).parents[2] / "cuda_bindings" / "cuda" / "sim"
+_SIMULATOR = PROJECT_ROOT / "cuda_bindings" / "cuda" / "sim"
 _REFUSALS = {"driver": "CUDA_ERROR_NOT_SUPPORTED", "runtime": "cudaErrorNotSupported"}
 
 

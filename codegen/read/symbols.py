@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from .annotations import annotations_for
-from .library import Library
-from .model import Function, Lookup, Model, Named, Typedef
+from ..annotations import annotations_for
+from ..library import Library
+from ..model import Function, Lookup, Model, Named, Typedef
 from .preprocess import Macro, include_lines, run_preprocessor
 from .toolkit import Headers
 

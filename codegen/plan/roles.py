@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .annotations import parameter_annotations
-from .doxygen import read_comment
-from .library import Library
-from .model import Array, CType, Function, Model, Named, Parameter, Pointer, Signature
+from ..annotations import parameter_annotations
+from ..doxygen import read_comment
+from ..library import Library
+from ..model import Array, CType, Function, Model, Named, Parameter, Pointer, Signature
 
 _COUNT = re.compile(r"(p?[nN]um|nb)([A-Z]\w*)?|count|n|len|\w+Count")
 _BYTES = re.compile(r"count|ByteCount|size|bytesize|numbytes|length|len")

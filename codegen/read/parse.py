@@ -13,8 +13,8 @@ from typing import Any
 import pyparsing
 from pyclibrary import c_parser
 
-from .errors import GeneratorError
-from .model import (
+from ..errors import GeneratorError
+from ..model import (
     Array,
     CType,
     Enum,

@@ -1,0 +1,1 @@
+"""From a toolkit's headers to the model."""
