@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from cuda import gpu
 from cuda.bindings import driver
-from cuda.gpu.strided import copy_kernel_ptx
+from cuda.gpu._memory.strided import copy_kernel_ptx
 from support.gpu import SAXPY, Foreign, in_new_process, stalled
 
 RECORD = np.dtype([("tag", "u1"), ("position", "f8", (2,)), ("mass", "f4")], align=True)

@@ -6,7 +6,7 @@ import pytest
 
 import cuda.bindings
 from cuda.bindings import nvrtc
-from cuda.gpu.diagnosis import diagnose
+from cuda.gpu._diagnose.diagnosis import diagnose
 from support.gpu import run_python
 
 

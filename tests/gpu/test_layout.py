@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from cuda.gpu.layout import layout_of
+from cuda.gpu._memory.layout import layout_of
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 

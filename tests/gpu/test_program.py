@@ -9,7 +9,7 @@ import pytest
 
 from cuda import gpu
 from cuda.bindings import nvrtc
-from cuda.gpu import compiler
+from cuda.gpu._compiler import build
 from support.gpu import SAXPY, stalled
 
 ANSWER = 'extern "C" __global__ void answer(int* out) { *out = ANSWER; }'
@@ -47,9 +47,9 @@ def test_signature_is_known_under_any_options(options):
 def test_a_device_gets_a_cubin_unless_nvrtc_is_older():
     assert gpu.compile(SAXPY).image.startswith(b"\x7fELF")
     newest = max(nvrtc.nvrtcGetSupportedArchs()[1])
-    assert (compiler.target_for((8, 6)), compiler.target_for((99, 0))) == ("sm_86", f"compute_{newest}")
+    assert (build.target_for((8, 6)), build.target_for((99, 0))) == ("sm_86", f"compute_{newest}")
     with pytest.raises(gpu.Error, match="cannot compile for sm_35"):
-        compiler.target_for((3, 5))
+        build.target_for((3, 5))
 
 
 def test_linking_needs_an_nvrtc_that_knows_the_device(monkeypatch):

@@ -6,8 +6,8 @@ import argparse
 import json
 from collections.abc import Iterator
 
-from .diagnosis import Facts, Problem, diagnose
-from .survey import survey
+from ._diagnose.diagnosis import Facts, Problem, diagnose
+from ._diagnose.survey import survey
 
 
 def _found(part: Facts) -> str:

@@ -1,10 +1,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from .context import Context
-from .memory import Memory
-from .queue import Capture, Queue
-from .stream import Stream
+from ._execution.context import Context
+from ._execution.stream import Stream
+from ._execution.stream_state import Capture, Queue
+from ._memory.allocation import Memory
 
 class ContextBase:
     _handle: int

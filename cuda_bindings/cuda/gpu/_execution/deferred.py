@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
-from . import _core
+from .. import _core
 
 
 class _Owner(Protocol):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cuda.bindings import driver
 
-from .errors import call
+from ..errors import call
 
 # The share of a device's memory that the pool keeps for reuse; the rest goes back at each synchronisation.
 _KEPT_FRACTION = 16

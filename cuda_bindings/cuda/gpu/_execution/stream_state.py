@@ -12,9 +12,10 @@ from typing import Self
 
 from cuda.bindings import driver
 
-from . import _core, release
+from .. import _core
+from ..errors import ClosedError, Error, call
+from . import deferred
 from .context import Context, current_context
-from .errors import ClosedError, Error, call
 from .event import LEGACY_STREAM, PER_THREAD_STREAM, Event, Marker
 
 _lock = threading.RLock()
@@ -132,7 +133,7 @@ class Queue(_core.QueueBase):
         with self.lock:
             if self._is_marking:
                 # A garbage collection within marker() led here.
-                release.submit_when(self.context, lambda: not self._is_marking, self.retire)
+                deferred.submit_when(self.context, lambda: not self._is_marking, self.retire)
                 return
             owned = self.is_valid is None
             try:

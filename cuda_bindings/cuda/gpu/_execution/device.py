@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self, overload
 
 from cuda.bindings import driver
 
-from . import _core
+from .. import _core
+from ..errors import CudaError, call
 from .context import (
     Context,
     checked_ordinal,
@@ -18,7 +19,6 @@ from .context import (
     primary_context,
     reset_primary_context,
 )
-from .errors import CudaError, call
 
 if TYPE_CHECKING:
     from uuid import UUID

@@ -8,12 +8,12 @@ from typing import Literal, TypeAlias, get_args
 
 from cuda.bindings import driver
 
-from . import release
-from .context import Context, current_context, primary_context
-from .errors import CudaError, OutOfMemoryError, call
-from .event import LEGACY_STREAM, Event, Marker
-from .queue import Queue, default_queue, housekeeping_queue
-from .resource import Resource
+from .._execution import deferred
+from .._execution.context import Context, current_context, primary_context
+from .._execution.event import LEGACY_STREAM, Event, Marker
+from .._execution.resource import Resource
+from .._execution.stream_state import Queue, default_queue, housekeeping_queue
+from ..errors import CudaError, OutOfMemoryError, call
 
 MemoryKind: TypeAlias = Literal["device", "pinned", "mapped", "managed"]
 KINDS = get_args(MemoryKind)
@@ -135,7 +135,7 @@ def _reclaim(context: Context) -> None:
     import gc
 
     gc.collect()
-    if not release.is_paused():
+    if not deferred.is_paused():
         context.trim_memory()
 
 

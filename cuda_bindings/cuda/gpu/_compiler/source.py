@@ -6,7 +6,7 @@ import codecs
 import re
 from typing import NamedTuple
 
-from .ctype import split_list
+from .._signature.ctype import split_list
 
 _WIDE_ENCODINGS = {
     codecs.BOM_UTF32_LE: "utf-32",

@@ -11,12 +11,13 @@ from typing import Any, Protocol, Self, TypeAlias
 
 from cuda.bindings import driver
 
-from . import _core, release
+from .. import _core
+from ..errors import Error, call, is_finished
+from . import deferred
 from .context import Context, context_from_handle, current_context, device_count
 from .device import Device
-from .errors import Error, call, is_finished
 from .event import LEGACY_STREAM, PER_THREAD_STREAM, Event
-from .queue import Queue, create_queue, current_queue, default_queue, queue_for, unverifiable
+from .stream_state import Queue, create_queue, current_queue, default_queue, queue_for, unverifiable
 
 
 class SupportsCudaStream(Protocol):
@@ -98,7 +99,7 @@ class Stream(_core.StreamBase):
     def synchronize(self) -> None:
         """Wait for all queued work."""
         self._queue.checked().synchronize()
-        release.collect(thorough=True)
+        deferred.collect(thorough=True)
 
     def record(self, event: Event | None = None) -> Event:
         """Record `event`, or a new one, after the work queued so far, and return it."""
@@ -127,7 +128,7 @@ class Stream(_core.StreamBase):
         queue = self._queue
         if not queue.closed and queue.handle != LEGACY_STREAM:
             queue.closed = True
-            release.submit(queue.context, queue.retire)
+            deferred.submit(queue.context, queue.retire)
 
     def __await__(self) -> Generator[Any, None, None]:
         self._queue.checked().refuse_capture("await a stream")

@@ -71,7 +71,7 @@ def _driver(can_import: bool) -> Facts:
         return facts
     from cuda.bindings import driver
 
-    from .errors import CudaError, call
+    from ..errors import CudaError, call
 
     try:
         facts["version"] = _dotted(call(driver.cuDriverGetVersion))
@@ -88,8 +88,8 @@ def _driver(can_import: bool) -> Facts:
 
 
 def _device(ordinal: int) -> Facts:
-    from .device import Device
-    from .errors import CudaError
+    from .._execution.device import Device
+    from ..errors import CudaError
 
     try:
         device = Device(ordinal)

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from cuda.bindings import driver
 
-from . import _core, release
+from .. import _core
+from ..errors import ClosedError, Error, call, is_finished
+from . import deferred
 from .context import Context, current_context
-from .errors import ClosedError, Error, call, is_finished
 
 if TYPE_CHECKING:
-    from .queue import Capture, Queue
     from .stream import Stream
+    from .stream_state import Capture, Queue
 
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 _MOST_SPARE_EVENTS = 256
@@ -97,7 +98,7 @@ class Event:
         if (context := self._context_for_host()) is not None:
             with context._current():
                 call(driver.cuEventSynchronize, self._handle)
-            release.collect()
+            deferred.collect()
 
     def elapsed_ms(self, start: Event) -> float:
         """Wait for both events, and return the milliseconds from `start` to this one. Also ``end - start``."""
@@ -123,7 +124,7 @@ class Event:
         while not self.done:
             yield from asyncio.sleep(delay).__await__()
             delay = min(2 * delay, _LONGEST_POLL_SECONDS)
-        release.collect()
+        deferred.collect()
 
     def _require_open(self) -> None:
         if self._closed:
@@ -138,7 +139,7 @@ class Event:
     def _release(self) -> None:
         context, self._context = self._context, None
         if context is not None:
-            release.submit(context, functools.partial(driver.cuEventDestroy, self._handle))
+            deferred.submit(context, functools.partial(driver.cuEventDestroy, self._handle))
 
     def close(self) -> None:
         """Destroy the event. Streams that already wait for it are not affected."""

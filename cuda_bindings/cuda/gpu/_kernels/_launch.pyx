@@ -21,8 +21,8 @@ import operator
 
 import numpy as np
 
-from .queue import current_queue
-from .stream import as_stream, default_stream
+from .._execution.stream_state import current_queue
+from .._execution.stream import as_stream, default_stream
 
 cpdef enum Conversion:
     IN_PYTHON

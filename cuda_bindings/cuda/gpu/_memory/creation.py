@@ -8,12 +8,12 @@ import numpy as np
 
 from cuda.bindings import driver
 
+from .._execution.stream import Dependencies, StreamLike, queueing
+from .._execution.stream_state import Queue
 from . import transfer
+from .allocation import MemoryKind, borrow
 from .array import Array, cuda_array, element_bytes, host_array, require_alike
 from .layout import Order, Shape, ShapeLike, checked_dtype, checked_order, checked_shape, packed, resolve_shape
-from .memory import MemoryKind, borrow
-from .queue import Queue
-from .stream import Dependencies, StreamLike, queueing
 from .transfer import Region
 
 if TYPE_CHECKING:

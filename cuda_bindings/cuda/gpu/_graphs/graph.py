@@ -8,13 +8,14 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from . import _core, release
-from .context import Context
-from .errors import ClosedError, Error, call
-from .event import LEGACY_STREAM
-from .queue import Capture
-from .resource import Resource
-from .stream import Dependencies, Stream, StreamLike, as_stream, queueing
+from .. import _core
+from .._execution import deferred
+from .._execution.context import Context
+from .._execution.event import LEGACY_STREAM
+from .._execution.resource import Resource
+from .._execution.stream import Dependencies, Stream, StreamLike, as_stream, queueing
+from .._execution.stream_state import Capture
+from ..errors import ClosedError, Error, call
 
 
 class _Executable(Resource):
@@ -91,7 +92,7 @@ def capture(stream: StreamLike | None = None) -> Iterator[Graph]:
     """
     capturing = _capturing_stream(stream)
     queue, graph, recording = capturing._queue, Graph(), Capture()
-    with release.paused(), capturing:
+    with deferred.paused(), capturing:
         try:
             recording.join(queue)
             with queue.context._current():

@@ -7,10 +7,10 @@ import math
 
 from cuda.bindings import driver
 
-from .context import Context
-from .errors import call
+from .._execution.context import Context
+from .._execution.stream_state import Queue
+from ..errors import call
 from .layout import Layout, merge_axes
-from .queue import Queue
 
 _BLOCK = 256
 _MOST_BLOCKS = 1 << 16

@@ -8,12 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._execution.context import Context, current_context, primary_context
+from .._execution.event import LEGACY_STREAM
+from .._execution.stream_state import (
+    Queue,
+    default_queue,
+    housekeeping_queue,
+    queue_for,
+    refuse_current_capture,
+    unverifiable,
+)
 from . import _dlpack
-from .context import Context, current_context, primary_context
-from .event import LEGACY_STREAM
+from .allocation import Memory, borrow
 from .layout import Layout, checked_dtype, checked_shape, packed
-from .memory import Memory, borrow
-from .queue import Queue, default_queue, housekeeping_queue, queue_for, refuse_current_capture, unverifiable
 from .transfer import Region
 
 DLPACK_CPU = 1

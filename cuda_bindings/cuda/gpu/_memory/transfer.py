@@ -10,10 +10,10 @@ import numpy as np
 
 from cuda.bindings import driver
 
-from .errors import call
+from .._execution.stream_state import Queue, default_queue
+from ..errors import call
+from .allocation import Memory, MemoryKind, allocate
 from .layout import Layout, layout_of, packed
-from .memory import Memory, MemoryKind, allocate
-from .queue import Queue, default_queue
 from .strided import copy_strided
 
 _PINNED_ADVICE = 'A graph can copy to and from an array made with memory="pinned".'

@@ -1,11 +1,11 @@
 import enum
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-from .context import Context
+from .._execution.context import Context
+from .._execution.stream import Stream, StreamLike
+from .._signature.parameter import Parameter
 from .kernel import Kernel
 from .module import Module
-from .parameter import Parameter
-from .stream import Stream, StreamLike
 
 Dimensions: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | list[int]
 

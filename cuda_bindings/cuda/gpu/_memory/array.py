@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from . import _core, interchange, transfer
-from .context import Context
-from .device import Device
-from .errors import ClosedError
+from .. import _core
+from .._execution.context import Context
+from .._execution.device import Device
+from .._execution.stream import Dependencies, StreamLike, queueing
+from .._execution.stream_state import Queue, default_queue, queue_for
+from ..errors import ClosedError
+from . import interchange, transfer
+from .allocation import Memory, MemoryKind
 from .layout import Layout, Order, Shape, checked_dtype, packed
-from .memory import Memory, MemoryKind
-from .queue import Queue, default_queue, queue_for
-from .stream import Dependencies, StreamLike, queueing
 from .transfer import Region
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 from cuda import toolchain
 from cuda.bindings import nvrtc
 
-from .errors import CompileError, Error
+from .._signature.signature import NAMESPACE, address_expression, type_expression
+from ..errors import CompileError, Error
 from .includes import Includes, readable
-from .recipe import LinkInput, Recipe, Unit
-from .signature import NAMESPACE, address_expression, type_expression
+from .options import LinkInput, Recipe, Unit
 from .source import encode, kernel_declarations
 
 _DEFAULT_CACHE_BYTES = 512 << 20
@@ -100,7 +100,7 @@ def build(recipe: Recipe, includes: Includes, target: str, required: Sequence[st
 
 @functools.cache
 def _signature_source() -> str:
-    return Path(__file__).with_name("signature.cuh").read_text(encoding="utf-8")
+    return (Path(__file__).parents[1] / "_signature" / "signature.cuh").read_text(encoding="utf-8")
 
 
 def _build(recipe: Recipe, includes: Includes, target: str, required: Sequence[str], optional: Sequence[str]) -> Built:

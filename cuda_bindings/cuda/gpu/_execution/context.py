@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from cuda.bindings import driver
 
-from . import _core, release
-from .errors import ClosedError, CudaError, call, error_for
+from .. import _core
+from ..errors import ClosedError, CudaError, call, error_for
+from . import deferred
 from .pool import Pool
 
 if TYPE_CHECKING:
     from .device import Device
-    from .queue import Queue
+    from .stream_state import Queue
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -92,7 +93,7 @@ class Context(_core.ContextBase):
         """Wait for all work in this context."""
         with self._current():
             call(driver.cuCtxSynchronize)
-        release.collect(thorough=True)
+        deferred.collect(thorough=True)
 
     def trim_memory(self) -> None:
         """Wait for all work, then return the memory that the pool keeps for reuse to the driver."""
@@ -189,7 +190,7 @@ class Context(_core.ContextBase):
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self._owned and not is_finalizing():
-            release.submit(self, self.close)
+            deferred.submit(self, self.close)
 
     def __reduce__(self) -> Any:
         raise TypeError("a Context belongs to one process and cannot be pickled or copied. Send its Device instead.")

@@ -6,10 +6,11 @@ import contextlib
 import sys
 from collections.abc import Callable
 
-from . import _core, release
+from .. import _core
+from . import deferred
 from .context import Context
 from .event import Event, Marker
-from .queue import Queue
+from .stream_state import Queue
 
 _USERS_BEFORE_PRUNING = 8
 
@@ -59,8 +60,8 @@ class Resource(_core.ResourceBase):
     def retire(self) -> None:
         """Arrange for `free` to be called."""
         markers = self.final_markers()
-        release.submit_when(self.context, lambda: all(each.closed or each.done for each in markers), self.free)
+        deferred.submit_when(self.context, lambda: all(each.closed or each.done for each in markers), self.free)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if self.users is not None and not is_finalizing():
-            release.submit(self.context, self.retire)
+            deferred.submit(self.context, self.retire)

@@ -6,10 +6,10 @@ import functools
 
 from cuda.bindings import driver
 
-from .binary import Binary
-from .context import Context
-from .errors import CudaError, call
-from .resource import Resource
+from .._compiler.image import Binary
+from .._execution.context import Context
+from .._execution.resource import Resource
+from ..errors import CudaError, call
 
 _LOG_BYTES = 1 << 14
 

@@ -12,14 +12,14 @@ import numpy as np
 
 from cuda.bindings import driver
 
+from .._execution.context import Context, current_context
+from .._execution.stream import StreamLike, as_stream
+from .._execution.stream_state import Queue
+from .._memory.array import Array, cuda_array
+from .._signature.parameter import Integer, Mismatch, Parameter, Pointer, Real
+from ..errors import CudaError, call, error_for
 from ._launch import Conversion, Function, KernelBase, Launch
-from .array import Array, cuda_array
-from .context import Context, current_context
-from .errors import CudaError, call, error_for
 from .module import Module
-from .parameter import Integer, Mismatch, Parameter, Pointer, Real
-from .queue import Queue
-from .stream import StreamLike, as_stream
 
 if TYPE_CHECKING:
     from ._launch import Dimensions

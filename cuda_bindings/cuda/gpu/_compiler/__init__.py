@@ -1,0 +1,1 @@
+"""From source to an image. Nothing here touches a device."""

@@ -1,0 +1,169 @@
+"""Turn the arguments of `compile` into a recipe that no longer depends on the working folder or on input files."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .image import ELF_MAGIC, FATBIN_MAGIC, is_cubin, is_ptx, ptx_image
+from .includes import Includes, find_includes
+from .source import decode
+
+_DEFINES_HEADER = "tenon_defines.h"
+_BINARY_INPUTS = {FATBIN_MAGIC: "FATBIN", ELF_MAGIC: "OBJECT", b"!<arch>\n": "LIBRARY", b"\xedCN\x7f": "LTOIR"}
+
+
+class Unit(NamedTuple):
+    """One translation unit."""
+
+    name: str
+    source: str
+
+
+class LinkInput(NamedTuple):
+    """Something already compiled. `kind` names a member of ``nvjitlink.InputType``."""
+
+    name: str
+    kind: str
+    data: bytes
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """Everything that the user chose about a program, but for its target."""
+
+    units: tuple[Unit, ...]
+    options: tuple[str, ...]
+    include_dirs: tuple[str, ...]
+    pre_includes: tuple[str, ...]
+    headers: tuple[tuple[str, str], ...]
+    link: bool
+    link_inputs: tuple[LinkInput, ...]
+    link_options: tuple[str, ...]
+    lto: bool
+    cache: bool
+
+    def find_includes(self) -> Includes:
+        forced = "".join(f'#include "{name}"\n' for name in self.pre_includes)
+        texts = [(os.path.dirname(unit.name), forced + unit.source) for unit in self.units]
+        return find_includes(texts, dict(self.headers), self.include_dirs, self.toolkit_dirs())
+
+    def toolkit_dirs(self) -> tuple[str, ...]:
+        may_include = self.pre_includes or any("include" in unit.source for unit in self.units)
+        return _toolkit_dirs() if may_include else ()
+
+
+@functools.cache
+def _toolkit_dirs() -> tuple[str, ...]:
+    # The same search as finds NVRTC itself, so that the two match.
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    return tuple(dict.fromkeys(filter(None, map(find_nvidia_header_directory, ("cccl", "cudart", "nvcc")))))
+
+
+def several(values: Any) -> list[Any]:
+    """Treat a lone string or path as a list of one."""
+    return [values] if isinstance(values, str | bytes | os.PathLike) else list(values)
+
+
+def _read(code: object, name: str | None, default_name: str) -> tuple[str, str | bytes]:
+    if isinstance(code, os.PathLike):
+        path = Path(code).absolute()
+        return name or str(path), path.read_bytes()
+    if not isinstance(code, str | bytes | bytearray | memoryview):
+        raise TypeError(f"expected source as str or bytes, or a pathlib.Path, got {type(code).__name__}")
+    return name or default_name, code if isinstance(code, str) else bytes(code)
+
+
+def _link_item(name: str, data: str | bytes) -> Unit | LinkInput:
+    if isinstance(data, bytes):
+        kinds = (kind for magic, kind in _BINARY_INPUTS.items() if data.startswith(magic))
+        if kind := "CUBIN" if is_cubin(data) else next(kinds, None):
+            return LinkInput(name, kind, data)
+    text = decode(data, name)
+    return LinkInput(name, "PTX", ptx_image(text)) if is_ptx(text) else Unit(name, text)
+
+
+def _words(options: str | Iterable[str]) -> list[str]:
+    if isinstance(options, Mapping):
+        raise TypeError("options are a string or a list of strings. Give macros as defines=.")
+    words = shlex.split(options) if isinstance(options, str) else list(options)
+    for word in words:
+        if not isinstance(word, str | bytes):
+            raise TypeError(f"an option is a string, not {word!r}")
+    return [os.fsdecode(word).strip() for word in words]
+
+
+def _classified(options: list[str]) -> Iterator[tuple[str, str]]:
+    """Pick out the options that name files or change the kind of output, in each of their spellings."""
+    words = iter(options)
+    for word in words:
+        if match := re.fullmatch(r"(-I|--include-path|-include|--pre-include)\s*=?\s*(.*)", word, re.DOTALL):
+            value = match[2] or next(words, "")
+            yield "folder" if match[1] in ("-I", "--include-path") else "forced", value.strip('"')
+        elif re.match(r"(-arch|--gpu-architecture)\b", word):
+            raise ValueError(f"give the target as arch='sm_90', not as the option {word!r}")
+        elif word in ("-dlto", "--dlink-time-opt"):
+            yield "lto", word
+        elif word in ("-dc", "--device-c", "-rdc=true", "--relocatable-device-code=true"):
+            yield "link", word
+        elif word:
+            yield "other", word
+
+
+def _definition(name: str, value: object) -> str:
+    text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+    return " ".join(f"#define {name} {text}".splitlines()) + "\n"
+
+
+def make_recipe(
+    source: object,
+    *,
+    name: str | None,
+    options: str | Iterable[str],
+    defines: Mapping[str, object],
+    include_dirs: Any,
+    headers: Mapping[str, str | bytes],
+    link: Any,
+    link_options: str | Iterable[str],
+    lto: bool,
+    cache: bool,
+) -> Recipe:
+    if not isinstance(defines, Mapping) or not isinstance(headers, Mapping):
+        raise TypeError("defines and headers are dicts, from a name to its value or text")
+    main_name, text = _read(source, name, "program.cu")
+    main = Unit(main_name, decode(text, main_name))
+    if is_ptx(main.source):
+        raise ValueError(f"{main_name} is PTX. Use gpu.load(), or list it in link=.")
+    linked = [_link_item(*_read(item, None, f"link[{number}]")) for number, item in enumerate(several(link))]
+    inputs = tuple(item for item in linked if isinstance(item, LinkInput))
+
+    chosen: dict[str, list[str]] = {kind: [] for kind in ("folder", "forced", "lto", "link", "other")}
+    for kind, value in _classified(_words(options)):
+        chosen[kind].append(value)
+    if defines:
+        # As -D options they would also rewrite NVRTC's built-in header, which breaks on a macro called T.
+        headers = {**headers, _DEFINES_HEADER: "".join(_definition(*item) for item in defines.items())}
+        chosen["forced"].insert(0, _DEFINES_HEADER)
+    folders = [*map(os.fsdecode, several(include_dirs)), *chosen["folder"]]
+    if isinstance(source, os.PathLike):
+        folders.append(os.path.dirname(os.path.abspath(source)))
+    lto = lto or bool(chosen["lto"]) or any(item.kind == "LTOIR" for item in inputs)
+    return Recipe(
+        units=(main, *(item for item in linked if isinstance(item, Unit))),
+        options=tuple(chosen["other"]),
+        include_dirs=tuple(map(os.path.abspath, folders)),
+        pre_includes=tuple(chosen["forced"]),
+        headers=tuple((header, decode(content, header)) for header, content in headers.items()),
+        link=bool(linked or lto or chosen["link"]),
+        link_inputs=inputs,
+        link_options=tuple(_words(link_options)),
+        lto=lto,
+        cache=cache,
+    )

@@ -1,0 +1,1 @@
+"""Programs, their modules and kernels, and launches."""

@@ -1,0 +1,1 @@
+"""Allocations, arrays, and copies between them."""

@@ -1,0 +1,1 @@
+"""C types, and how a Python value becomes a kernel's argument."""
