@@ -118,7 +118,7 @@ def test_noticed_as_the_last_error():
 
 def test_unnoticed():
     launch(fill, 0, np.int32(1))
-    from cuda.sim.driver.scheduler import scheduler
+    from cuda.sim.driver.model.scheduler import scheduler
     while scheduler.pending:
         time.sleep(0.01)
 """

@@ -51,7 +51,7 @@ def clear_faults() -> list[str]:
     """
     if f"{__package__}.driver" not in sys.modules:
         return []
-    from .driver import recovery
+    from .driver.model import recovery
     from .threads import exclusively
 
     return exclusively(recovery.clear_faults)

@@ -25,7 +25,7 @@ def live_allocations() -> list[LiveAllocation]:
     """Return what has not been freed, oldest first. The variables of loaded modules are left out."""
     if f"{__package__}.driver" not in sys.modules:
         return []
-    from .driver import allocations
+    from .driver.model import allocations
     from .threads import exclusively
 
     return sorted(

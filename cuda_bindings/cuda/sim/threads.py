@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
-    from .driver.state import Context
+    from .driver.model.machine import Context
 
 T = TypeVar("T")
 

@@ -1,39 +1,23 @@
 """The simulated driver API: a module for each family of calls. Importing one registers its entry points."""
 
-from . import (
+from .api import api
+from .execution import capture, contexts, devices, events, semaphores, stream_memory_operations, streams, system
+from .graphs import executable_graphs, graph_nodes, graphs, typed_graph_nodes
+from .kernels import deprecated_launches, functions, launches, linker, modules, multi_device_launches, occupancy
+from .memory import (
     arrays,
+    basic,
     batched_copies,
-    capture,
-    contexts,
     copies,
-    deprecated_launches,
-    devices,
-    events,
-    executable_graphs,
-    functions,
     graph_memory,
-    graph_nodes,
-    graphs,
     interprocess,
-    launches,
-    linker,
     managed_memory,
-    memory,
     memsets,
-    modules,
-    multi_device_launches,
-    occupancy,
     pools,
-    semaphores,
-    stream_memory_operations,
-    streams,
-    system,
     textures,
-    typed_graph_nodes,
     virtual_memory,
 )
-from .api import api
-from .recovery import abandon_work
+from .model.recovery import abandon_work
 
 call = api.call
 

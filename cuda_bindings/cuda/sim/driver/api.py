@@ -6,9 +6,9 @@ from .._generated import driver as cu
 from ..cdata import define_records
 from ..dispatch import Api
 from ..errors import CudaError
-from . import log
-from .scheduler import scheduler
-from .state import machine
+from .model import log
+from .model.machine import machine
+from .model.scheduler import scheduler
 
 
 class DriverApi(Api):

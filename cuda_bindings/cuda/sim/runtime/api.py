@@ -7,11 +7,11 @@ import threading
 from .._generated import runtime as rt
 from ..cdata import define_records
 from ..dispatch import Api, Binding
-from ..driver import log
 from ..driver.api import api as driver_api
-from ..driver.contexts import make_current, retain_primary
-from ..driver.launches import BadShape
-from ..driver.state import Context, Device, machine
+from ..driver.execution.contexts import make_current, retain_primary
+from ..driver.kernels.launches import BadShape
+from ..driver.model import log
+from ..driver.model.machine import Context, Device, machine
 from ..errors import CudaError, require
 from ..threads import this_thread
 

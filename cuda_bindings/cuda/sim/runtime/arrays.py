@@ -5,9 +5,9 @@ from __future__ import annotations
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
 from ..dispatch import Nullable
-from ..driver import arrays
-from ..driver.arrays import CHANNEL_FORMATS, Array, Element, MipmappedArray
-from ..driver.state import Device, current_context
+from ..driver.memory import arrays
+from ..driver.memory.arrays import CHANNEL_FORMATS, Array, Element, MipmappedArray
+from ..driver.model.machine import Device, current_context
 from ..errors import CudaError, require
 from .api import entry, entry_for
 

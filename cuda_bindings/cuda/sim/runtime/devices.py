@@ -6,9 +6,9 @@ from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer
 from ..dispatch import Nullable
-from ..driver import contexts, events, streams
-from ..driver.events import Event
-from ..driver.state import Context, Device, machine
+from ..driver.execution import contexts, events, streams
+from ..driver.execution.events import Event
+from ..driver.model.machine import Context, Device, machine
 from ..errors import require, require_flags
 from ..threads import this_thread
 from .api import current_device, entry, entry_for, primary_context, runtime_thread

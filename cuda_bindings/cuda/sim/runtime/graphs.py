@@ -5,13 +5,13 @@ from __future__ import annotations
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
 from ..dispatch import Nullable
-from ..driver import executable_graphs, graph_nodes, subgraphs
-from ..driver.copies import Copy
-from ..driver.executable_graphs import Executable
-from ..driver.graph_nodes import KERNEL, MEMCPY, add_node, described, set_work
-from ..driver.launches import Launch
-from ..driver.memsets import Memset
-from ..driver.work import Graph, Node
+from ..driver.graphs import executable_graphs, graph_nodes, subgraphs
+from ..driver.graphs.executable_graphs import Executable
+from ..driver.graphs.graph_nodes import KERNEL, MEMCPY, add_node, described, set_work
+from ..driver.kernels.launches import Launch
+from ..driver.memory.copies import Copy
+from ..driver.memory.memsets import Memset
+from ..driver.model.work import Graph, Node
 from . import copies
 from .api import entry, entry_for
 from .launches import device_function, shape_fields

@@ -5,11 +5,12 @@ from __future__ import annotations
 from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
-from ..driver import allocations, memory
-from ..driver.attributes import PITCH_ALIGNMENT
-from ..driver.memsets import Memset, fill_now
-from ..driver.state import current_context
-from ..driver.streams import Stream
+from ..driver.execution.streams import Stream
+from ..driver.memory import basic
+from ..driver.memory.memsets import Memset, fill_now
+from ..driver.model import allocations
+from ..driver.model.attributes import PITCH_ALIGNMENT
+from ..driver.model.machine import current_context
 from ..errors import require
 from ..ptx.layout import round_up
 from .api import entry
@@ -20,12 +21,12 @@ def cudaMalloc(result: Pointer, size: int) -> None:
     current_context()
     result.set(0)
     if size:
-        memory.cuMemAlloc_v2(result, size)
+        basic.cuMemAlloc_v2(result, size)
 
 
 @entry
 def cudaMallocManaged(result: Pointer, size: int, flags: int) -> None:
-    memory.cuMemAllocManaged(result, size, flags)
+    basic.cuMemAllocManaged(result, size, flags)
 
 
 @entry
@@ -42,7 +43,7 @@ def cudaMalloc3D(result: Struct, extent: Struct) -> None:
 
 @entry
 def cudaFree(address: int) -> None:
-    memory.cuMemFree_v2(address)
+    basic.cuMemFree_v2(address)
 
 
 @entry

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..cdata import Pointer, Struct, write_text
-from ..driver.attributes import attributes
-from ..driver.devices import device_name, device_uuid
-from ..driver.state import Device
+from ..driver.execution.devices import device_name, device_uuid
+from ..driver.model.attributes import attributes
+from ..driver.model.machine import Device
 from .api import entry, entry_for
 
 # The attribute behind each field. A field that is not listed stands for a feature that is absent, and stays 0.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..cdata import Pointer, Struct
-from ..driver.semaphores import cuImportExternalSemaphore
+from ..driver.execution.semaphores import cuImportExternalSemaphore
 from .api import entry
 
 

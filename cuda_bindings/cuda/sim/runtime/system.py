@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._generated import runtime as rt
 from ..cdata import Pointer, lasting_text
 from ..dispatch import Nullable
-from ..driver.system import describe_status, get_proc_address
+from ..driver.execution.system import describe_status, get_proc_address
 from ..threads import this_thread
 from .api import entry, entry_for, runtime_thread
 

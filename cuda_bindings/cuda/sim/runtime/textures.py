@@ -5,8 +5,8 @@ from __future__ import annotations
 from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
-from ..driver import textures
-from ..driver.arrays import Element
+from ..driver.memory import textures
+from ..driver.memory.arrays import Element
 from ..errors import require
 from .api import entry
 from .arrays import describe_element, format_of

@@ -1,0 +1,1 @@
+"""The calls for devices, contexts, streams and events."""

@@ -1,0 +1,1 @@
+"""The calls that build and run graphs."""

@@ -1,0 +1,1 @@
+"""The calls that allocate, map, copy and fill memory."""

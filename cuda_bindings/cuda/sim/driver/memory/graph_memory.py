@@ -1,0 +1,140 @@
+"""Memory that graph nodes allocate and free."""
+
+from __future__ import annotations
+
+from ..._generated import driver as cu
+from ...cdata import Pointer, Struct
+from ...errors import CudaError, require
+from ...ptx.layout import round_up
+from ..api import entry
+from ..model import allocations, pages
+from ..model.access import apply_access
+from ..model.allocations import GRANULE, Allocation, Kind
+from ..model.machine import Context, Device, machine
+from ..model.scheduler import Task
+from ..model.work import Graph, Work
+
+
+class GraphAllocation(Allocation):
+    """It keeps its address for good, and has memory there between an allocation node and a free."""
+
+    outstanding = False  # whether it will be live once all submitted work is done
+    freeing_graphs: tuple[int, ...] = ()  # their serial numbers
+
+    def retire(self) -> None:
+        require(self.outstanding, "the graph has not allocated this memory, or it has been freed")
+        self.outstanding = False
+
+    def acquire(self) -> None:
+        self.release()
+        self.charge = round_up(self.size, GRANULE)
+        self.device.charge(self.charge)
+        self.device.graph_memory += self.charge
+        self.device.graph_memory_high = max(self.device.graph_memory_high, self.device.graph_memory)
+        pages.fill(self.address, self.size)
+        self.activate()
+
+    def free_storage(self) -> None:
+        self.device.graph_memory -= self.charge
+        pages.discard(self.address, self.size)
+
+
+class MemoryWork(Work):
+    allocation: GraphAllocation
+
+
+class Allocate(MemoryWork):
+    node_type = cu.CU_GRAPH_NODE_TYPE_MEM_ALLOC
+
+    def __init__(self, properties: Struct, size: int, readers: int, writers: int) -> None:
+        require(size, "the size is 0")
+        device = Device.at(properties.location) or machine.devices[0]
+        require(size <= device.total_memory, "the device has less memory than that", cu.CUDA_ERROR_OUT_OF_MEMORY)
+        address = pages.reserve(size + pages.PAGE)
+        readers, writers = readers | device.access_bit, writers | device.access_bit
+        self.allocation = GraphAllocation(Kind.GRAPH, address, size, device, readers=readers, writers=writers)
+        self.allocation.on_host = properties.location.type != cu.CU_MEM_LOCATION_TYPE_DEVICE
+        self._properties = properties.copy()
+        self._access = Pointer("CUmemAccessDesc", 0)
+        self._access_count = 0
+
+    @classmethod
+    def from_parameters(cls, parameters: Struct) -> Allocate:
+        """Make the work, and write its address into the parameters."""
+        properties = parameters.poolProps
+        require(properties.allocType == cu.CU_MEM_ALLOCATION_TYPE_PINNED, "the allocation type must be pinned")
+        require(not properties.handleTypes, "the memory of a graph cannot be shared")
+        access = Pointer("CUmemAccessDesc", parameters.accessDescs).read(parameters.accessDescCount)
+        work = cls(properties, parameters.bytesize, *apply_access(0, 0, access))
+        if access:
+            work._access, work._access_count = Pointer.holding("CUmemAccessDesc", access), len(access)
+        parameters.dptr = work.allocation.address
+        return work
+
+    def check_launch(self, flags: int) -> None:
+        reason = "the memory of the last launch has not been freed: free it, or instantiate with AUTO_FREE_ON_LAUNCH"
+        require(not self.allocation.outstanding or flags & cu.CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH, reason)
+
+    def schedule(self, context: Context, after: list[Task]) -> Task:
+        self.allocation.outstanding = True
+        return super().schedule(context, after)
+
+    def run(self) -> None:
+        self.allocation.acquire()
+
+    def describe(self, parameters: Struct) -> None:
+        parameters.update(
+            poolProps=self._properties,
+            accessDescs=self._access.address,
+            accessDescCount=self._access_count,
+            bytesize=self.allocation.size,
+            dptr=self.allocation.address,
+        )
+
+
+class Free(MemoryWork):
+    node_type = cu.CU_GRAPH_NODE_TYPE_MEM_FREE
+
+    def __init__(self, address: int) -> None:
+        allocation = allocations.starting_at(address, Kind.GRAPH)
+        assert isinstance(allocation, GraphAllocation)
+        self.allocation = allocation
+
+    def join(self, graph: Graph) -> None:
+        require(graph.serial not in self.allocation.freeing_graphs, "the graph already frees this memory")
+        self.allocation.freeing_graphs += (graph.serial,)
+
+    def schedule(self, context: Context, after: list[Task]) -> Task:
+        self.allocation.outstanding = False
+        return super().schedule(context, after)
+
+    def run(self) -> None:
+        self.allocation.release()
+
+    def describe(self, parameters: Struct) -> None:
+        parameters.dptr = self.allocation.address
+
+
+_HIGH_WATER_MARKS = (cu.CU_GRAPH_MEM_ATTR_USED_MEM_HIGH, cu.CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH)
+
+
+@entry
+def cuDeviceGetGraphMemAttribute(device: Device, attribute: int, value: int) -> None:
+    if attribute in _HIGH_WATER_MARKS:
+        Pointer("Q", value).set(device.graph_memory_high)
+    elif attribute in (cu.CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT, cu.CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT):
+        Pointer("Q", value).set(device.graph_memory)
+    else:
+        raise CudaError(f"{attribute} is not an attribute of graph memory")
+
+
+@entry
+def cuDeviceSetGraphMemAttribute(device: Device, attribute: int, value: int) -> None:
+    resets = attribute in _HIGH_WATER_MARKS and Pointer("Q", value).get() == 0
+    require(resets, "only a high-water mark can be set, and only to 0")
+    device.graph_memory_high = device.graph_memory
+
+
+@entry
+def cuDeviceGraphMemTrim(device: Device) -> None:
+    """Graph memory goes back as soon as it is freed, so none is ever left to trim."""

@@ -1,0 +1,1 @@
+"""The simulated machine's state. It has no entry points."""
