@@ -299,5 +299,5 @@ def test_managed_memory_waits_for_every_stream_where_the_device_needs_that():
 def test_import_starts_nothing():
     code = "import sys, cuda.gpu; print(open('/proc/self/maps').read(), *sys.modules)"
     loaded = run_python("-c", code, CUDA_SIM=None).stdout
-    assert "cuda.gpu.kernel" in loaded
+    assert "cuda.gpu._kernels.kernel" in loaded
     assert not [name for name in ("libcuda", "nvrtc", "pathfinder", "toolchain", "asyncio") if name in loaded]

@@ -225,7 +225,7 @@ def test_every_setting_is_in_the_key(change, compilations):
 
 def test_compiler_and_simulator_are_in_the_key(compilations, monkeypatch):
     gpu.compile(SAXPY)
-    monkeypatch.setattr(compiler, "_library_identity", lambda name: "another build")
+    monkeypatch.setattr(build, "_library_identity", lambda name: "another build")
     gpu.compile(SAXPY)
     monkeypatch.setenv("CUDA_SIM", "0" if os.environ.get("CUDA_SIM") == "1" else "1")
     gpu.compile(SAXPY)

@@ -96,7 +96,7 @@ def test_no_call_crashes_on_null_and_small_arguments():
 
 
 def test_an_exception_inside_a_call_becomes_a_status(context, monkeypatch, capfd):
-    monkeypatch.setattr("cuda.sim.driver.memory.current_context", lambda: 1 / 0)
+    monkeypatch.setattr("cuda.sim.driver.memory.basic.current_context", lambda: 1 / 0)
     with fails("UNKNOWN"):
         cu.cuMemGetInfo()
     assert "ZeroDivisionError" in capfd.readouterr().err

@@ -42,7 +42,7 @@ def _package() -> Facts:
     generated_from, failure = ".".join(version.split(".")[:2]), None
     try:
         generated_from = _dotted(importlib.import_module("cuda.bindings.driver").CUDA_VERSION)
-        importlib.import_module("._launch", __package__)
+        importlib.import_module("cuda.gpu._kernels._launch")
     except Exception as error:
         # The simulator starts on import, and another package's files can fail in any way.
         failure = str(error)

@@ -1,10 +1,10 @@
 """Runs PTX on the CPU. This package knows nothing of a driver's state.
 
-image ─ parse ─ symbols ─ lower (instructions/) ─ flow ─ regions ─ emit ─ native ─ launch (runtime/)
+images ─ frontend ─ lowering ─ passes ─ emit ─ native ─ launch
 """
 
 from .errors import KernelFault, PtxError
-from .image import bundle, extract_ptx, read_image
+from .images.image import bundle, extract_ptx, read_image
 from .launch import Interrupt, Launch
 from .program import Kernel, Module, Parameter, Program, Variable, link
 from .space import EVERYONE, FRESH_BYTE, AddressSpace, Heap, Texture

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .errors import KernelFault
-from .native import Fault
+from .frontend.syntax import Instruction, Location
+from .native.build import Fault
 from .space import AddressSpace
-from .syntax import Instruction, Location
 
 _SPACE_MASK, _SHARED, _LOCAL, _WRITE = 3, 2, 3, 4  # as in runtime/kernel.h
 _NULL_PAGES = 1 << 20

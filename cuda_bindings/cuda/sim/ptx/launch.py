@@ -7,9 +7,10 @@ import math
 import os
 from dataclasses import dataclass
 
-from . import limits, native
+from . import limits
 from .errors import PtxError
 from .faults import explain
+from .native import build
 from .program import Kernel, Module
 from .space import EVERYONE, AddressSpace, Heap
 
@@ -26,7 +27,7 @@ class Interrupt:
     def set(self) -> None:
         """Make those launches, running or to come, fail with CUDA_ERROR_LAUNCH_TIMEOUT."""
         self.flag.value = 1
-        native.runtime().tenon_alert()
+        build.runtime().tenon_alert()
 
     def clear(self) -> None:
         """Let later launches run."""
@@ -70,7 +71,7 @@ class Launch:
     def run(self, space: AddressSpace, interrupt: Interrupt | None = None) -> None:
         """Run to the end with the GIL released, or raise `KernelFault`."""
         code = self.kernel.prepare(self.race_check)
-        record = native.Launch(
+        record = build.Launch(
             kernel=code.address,
             space=space.handle,
             heap=self.heap.handle if self.heap else None,
@@ -89,5 +90,5 @@ class Launch:
             workers=max(1, min(self.workers or len(os.sched_getaffinity(0)), _MAX_WORKERS)),
             race_check=self.race_check,
         )
-        if native.runtime().tenon_launch(ctypes.byref(record)):
+        if build.runtime().tenon_launch(ctypes.byref(record)):
             raise explain(record.fault, self.kernel.name, self.block, code.sites, space)

@@ -11,19 +11,20 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from . import flow, limits
+from . import limits
 from .emit import Plan, emit
 from .errors import PtxError, error_at
-from .initial import Initialiser, initialiser_of
-from .ir import Block, Routine
-from .layout import lay_out, round_up
-from .library import supplied_functions
-from .lower import lower
-from .native import NativeKernel
-from .parse import parse
-from .special import CLUSTER_REGISTER, RESERVED_SHARED
-from .symbols import Symbols
-from .syntax import Declaration, Function, Instruction, Unit, show
+from .frontend.initial import Initialiser, initialiser_of
+from .frontend.layout import lay_out, round_up
+from .frontend.library import supplied_functions
+from .frontend.parse import parse
+from .frontend.symbols import Symbols
+from .frontend.syntax import Declaration, Function, Instruction, Unit, show
+from .lowering.ir import Block, Routine
+from .lowering.lower import lower
+from .lowering.special import CLUSTER_REGISTER, RESERVED_SHARED
+from .native.build import NativeKernel
+from .passes import flow
 
 T = TypeVar("T")
 

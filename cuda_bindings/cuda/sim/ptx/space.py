@@ -6,7 +6,7 @@ import ctypes
 import weakref
 from dataclasses import dataclass
 
-from . import native
+from .native import build
 
 EVERYONE = (1 << 64) - 1
 FRESH_BYTE = 0xCD
@@ -52,7 +52,7 @@ class AddressSpace:
     """
 
     def __init__(self) -> None:
-        self._runtime = native.runtime()
+        self._runtime = build.runtime()
         self.handle: int = self._runtime.tenon_space_create()
         if not self.handle:
             raise MemoryError
@@ -93,7 +93,7 @@ class AddressSpace:
         ):
             raise ValueError(f"unsupported format or extent: {texture}")
         row_pitch = texture.row_pitch or texture.width * texture.channels * texture.channel_bytes
-        record = native.Texture(
+        record = build.Texture(
             address=texture.address,
             row_pitch=row_pitch,
             slice_pitch=texture.slice_pitch or row_pitch * extent[1],
@@ -127,7 +127,7 @@ class Heap:
     """The memory that kernels get from ``malloc``. Each block is checked as an allocation of its own."""
 
     def __init__(self, space: AddressSpace, limit: int = 8 << 20) -> None:
-        self._runtime = native.runtime()
+        self._runtime = build.runtime()
         self.handle: int = self._runtime.tenon_heap_create(space.handle)
         if not self.handle:
             raise MemoryError

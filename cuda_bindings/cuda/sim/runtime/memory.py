@@ -12,7 +12,7 @@ from ..driver.model import allocations
 from ..driver.model.attributes import PITCH_ALIGNMENT
 from ..driver.model.machine import current_context
 from ..errors import require
-from ..ptx.layout import round_up
+from ..ptx.frontend.layout import round_up
 from .api import entry
 
 

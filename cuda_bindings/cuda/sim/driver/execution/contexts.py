@@ -6,7 +6,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ...threads import this_thread
 from ..api import entry, entry_for
 from ..model.attributes import STREAM_PRIORITIES, attributes

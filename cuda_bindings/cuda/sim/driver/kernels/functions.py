@@ -9,7 +9,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, lasting_text
 from ...dispatch import Nullable
 from ...errors import CudaError, require
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry, entry_for
 from ..execution.contexts import check_bank_config, check_cache_config
 from ..model.attributes import MAX_THREADS, PORTABLE_SHARED_BYTES, REGISTERS, WARP, attributes

@@ -7,7 +7,7 @@ import ctypes
 from ..._generated import driver as cu
 from ...cdata import Pointer
 from ...errors import require, require_flags
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry
 from ..model.attributes import MAX_THREADS, MULTIPROCESSORS, WARP, attributes
 from ..model.pages import require_mapped

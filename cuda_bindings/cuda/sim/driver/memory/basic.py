@@ -7,7 +7,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry
 from ..model import allocations, pages
 from ..model.access import access_flags

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry
 from ..model import allocations, pages
 from ..model.access import apply_access

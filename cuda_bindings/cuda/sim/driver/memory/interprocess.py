@@ -9,7 +9,7 @@ import struct
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct, size_of, view
 from ...errors import CudaError, require, require_flags
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry
 from ..execution.events import Event, SharedEvent
 from ..model import allocations, pages

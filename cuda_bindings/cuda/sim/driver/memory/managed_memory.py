@@ -6,7 +6,7 @@ from ... import ptx
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require, require_flags
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from ..api import entry
 from ..execution.streams import Stream
 from ..model import allocations, pages

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from ... import ptx
 from ..._generated import driver as cu
 from ...errors import CudaError
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 from . import pages
 from .handles import next_serial
 from .machine import Context, Device, machine

@@ -14,7 +14,7 @@ from typing import Generic, TypeVar
 from ... import ptx
 from ..._generated import driver as cu
 from ...errors import CudaError
-from ...ptx.layout import round_up
+from ...ptx.frontend.layout import round_up
 
 T = TypeVar("T")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..ir import Block, Routine
-from ..lockstep import find_lockstep
-from ..regions import find_regions
-from ..strides import find_strides
-from ..syntax import Instruction
+from ..frontend.syntax import Instruction
+from ..lowering.ir import Block, Routine
+from ..passes.lockstep import find_lockstep
+from ..passes.regions import find_regions
+from ..passes.strides import find_strides
 from .frame import Frame
 from .region import RegionWriter
 from .tables import Plan, Tables

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ..ir import Access, Op, flags_of
-from ..strides import Stride
+from ..lowering.ir import Access, Op, flags_of
+from ..passes.strides import Stride
 from .tables import Tables
 
 _Group: TypeAlias = list[tuple[Op, Access]]

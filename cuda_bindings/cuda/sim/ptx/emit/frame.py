@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..flow import members
-from ..ir import Routine
+from ..lowering.ir import Routine
+from ..passes.flow import members
 
 
 @dataclass(frozen=True)

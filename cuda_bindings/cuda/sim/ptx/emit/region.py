@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..idle import find_idle_branches
-from ..ir import Block, End, Op
-from ..regions import Region
-from ..strides import Stride
+from ..lowering.ir import Block, End, Op
+from ..passes.idle import find_idle_branches
+from ..passes.regions import Region
+from ..passes.strides import Stride
 from .checks import Checks
 from .frame import Frame
 from .tables import Tables

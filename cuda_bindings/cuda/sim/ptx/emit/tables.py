@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..ir import Block, Routine
-from ..layout import round_up
-from ..syntax import Instruction
+from ..frontend.layout import round_up
+from ..frontend.syntax import Instruction
+from ..lowering.ir import Block, Routine
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,331 @@
+"""Parses the directives, declarations and statements of a PTX module."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from .. import limits
+from ..errors import PtxError, too_much_ptx
+from ..images import cubin, source_lines
+from .syntax import (
+    TYPE_BITS,
+    AddressByte,
+    Declaration,
+    Function,
+    InitialValue,
+    Instruction,
+    Label,
+    Location,
+    Name,
+    Prototype,
+    Scope,
+    Unit,
+)
+from .tokens import Tokens, is_name
+
+_LINKAGES = (".visible", ".extern", ".weak", ".common")
+_SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
+_TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank")
+_ABI_HINTS = (".noreturn", ".abi_preserve", ".abi_preserve_control")
+_TARGET = re.compile(r"(?:sm|compute)_(\d{2,3})[af]?")
+
+
+def parse(text: str) -> Unit:
+    """Return the module that `text` holds, or raise `PtxError`."""
+    if len(text) > limits.PTX_BYTES:
+        raise too_much_ptx()
+    return _Parser(text).module()
+
+
+class _Parser(Tokens):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.unit = Unit()
+        self.location: Location | None = None
+        self.call_sites: dict[tuple[int, int, int], Location] = {}
+
+    def module(self) -> Unit:
+        self.header()
+        while self.token:
+            if self.common_directive():
+                continue
+            if self.accept(".alias"):
+                alias = self.name()
+                self.expect(",")
+                self.unit.aliases[alias] = self.name()
+                self.expect(";")
+                continue
+            linkage = self.advance()[1:] if self.token in _LINKAGES else ""
+            if self.token in (".entry", ".func"):
+                self.function(linkage)
+            elif self.token in (".global", ".const", ".shared"):
+                self.variables(self.unit.scope, linkage)
+            else:
+                raise self.error(f"unexpected or unsupported {self.advance()[:40]!r} outside a function")
+        return self.unit
+
+    def header(self) -> None:
+        if self.advance() != ".version":
+            raise self.error("PTX must start with .version. If this is CUDA C++, compile it first")
+        version = re.fullmatch(r"(\d{1,3})\.(\d{1,3})", self.advance())
+        if not version:
+            raise self.error("malformed version")
+        self.unit.version = int(version[1]), int(version[2])
+        if self.unit.version[0] > limits.NEWEST_PTX_MAJOR:
+            reason = self.error(f"PTX is supported up to version {limits.NEWEST_PTX_MAJOR}.x. Use an older compiler")
+            raise PtxError(str(reason), "CUDA_ERROR_UNSUPPORTED_PTX_VERSION")
+        self.expect(".target")
+        target = _TARGET.fullmatch(self.name())
+        if not target:
+            raise self.error("malformed target")
+        self.unit.target = int(target[1])
+        while self.accept(","):
+            if self.name() not in ("debug", "texmode_unified"):
+                raise self.error("unsupported target option")
+        if not (self.accept(".address_size") and self.count() == 64):
+            raise self.error("only 64-bit PTX is supported. Declare .address_size 64")
+
+    def common_directive(self) -> bool:
+        """Read a directive that may stand anywhere, if one is next."""
+        if self.accept(".pragma"):
+            for pragma in self.separated(self.string, ";"):
+                self.pragma(pragma)
+        elif self.accept(".file"):
+            index = self.count()
+            self.unit.files[index] = source_lines.unescaped(self.string())
+            while not self.at_new_line:
+                self.advance()
+        elif self.accept(".loc"):
+            self.source_location()
+        elif self.accept(".section"):
+            while self.advance() not in ("}", ""):
+                pass
+        else:
+            return False
+        return True
+
+    def pragma(self, text: str) -> None:
+        """Take in the pragmas that were added to a cubin's PTX. Others are advice to an optimiser."""
+        if text.startswith(source_lines.PRAGMA):
+            numbers = map(int, re.findall(r"[0-9]{1,20}", text))
+            for line, file, source_line in zip(numbers, numbers, numbers, strict=False):
+                self.unit.locations[line] = Location(file, source_line, None)
+        elif counted := re.fullmatch(cubin.REGISTERS_PRAGMA + r" (\S+) ([0-9]{1,3})", text):
+            self.unit.register_counts[counted[1]] = int(counted[2])
+
+    def string(self) -> str:
+        if len(self.token) < 2 or self.token[0] != '"' or self.token[-1] != '"':
+            raise self.unexpected("a string")
+        return self.advance()[1:-1]
+
+    def source_location(self) -> None:
+        position = self.count(), self.count(), self.count()
+        outermost = None
+        while self.accept(","):
+            if self.name() == "inlined_at":
+                caller = self.count(), self.count(), self.count()
+                outermost = self.call_sites.get(caller) or Location(caller[0], caller[1], None)
+            else:
+                self.name()
+                self.offset()
+        if outermost:
+            self.call_sites[position] = outermost
+        else:
+            self.call_sites.pop(position, None)
+        self.location = Location(position[0], position[1], outermost)
+
+    def declare(self, scope: Scope, name: str, item: Declaration | Label | Prototype | Function) -> None:
+        earlier = scope.names.get(name)
+        if earlier is not None and (type(earlier) is not type(item) or (_defines(earlier) and _defines(item))):
+            raise self.error(f"{name} is defined twice")
+        if earlier is None or _defines(item):
+            scope.names[name] = item
+
+    def qualifiers(self) -> Declaration:
+        """Read a state space and what follows it, up to the name."""
+        if self.token not in _SPACES:
+            raise self.unexpected("a state space")
+        item = Declaration("", 0, self.advance()[1:], "", 0)
+        is_pointer = False  # after .ptr, the space and alignment are those of what is pointed to
+        while self.token.startswith("."):
+            word = self.advance()[1:]
+            if word == "align":
+                alignment = self.count()
+                if alignment.bit_count() != 1 or (alignment > limits.ALIGNMENT and not is_pointer):
+                    raise self.error(f"the alignment must be a power of two, within the limit of {limits.ALIGNMENT}")
+                item.alignment = item.alignment if is_pointer else alignment
+            elif word == "attribute":
+                self.expect("(")
+                self.expect(".managed")
+                self.expect(")")
+                item.managed = True
+            elif word in ("v2", "v4"):
+                item.vector = int(word[1])
+            elif word in TYPE_BITS and not item.type:
+                item.type = word
+            elif word == "ptr" or (is_pointer and f".{word}" in _SPACES):
+                is_pointer = True
+            else:
+                raise self.error(f"unsupported qualifier .{word[:40]}")
+        if not item.type or (item.type == "pred" and item.space != "reg"):
+            raise self.error("the declaration needs a type")
+        item.size = max(1, TYPE_BITS[item.type] // 8) * item.vector
+        item.alignment = max(item.alignment, item.size)
+        return item
+
+    def declarator(self, like: Declaration, linkage: str = "") -> Declaration:
+        """Read a name with its dimensions and initialiser."""
+        name = self.name()
+        item = Declaration(name, self.line, like.space, like.type, like.alignment, vector=like.vector)
+        item.linkage, item.managed = linkage, like.managed
+        if like.space == "reg" and self.accept("<"):
+            item.count = self.count()
+            self.expect(">")
+        shape: list[int] = []
+        while like.space != "reg" and self.accept("["):
+            shape.append(0 if self.token == "]" and not shape else self.count())
+            self.expect("]")
+            if len(shape) > limits.NESTING:
+                raise self.error(f"more dimensions than the limit of {limits.NESTING}")
+        if like.space in ("global", "const") and self.accept("="):
+            rows = self.initialiser(item, shape + [like.vector] * (like.vector > 1), 0)
+            if shape and not shape[0]:
+                shape[0] = rows
+        item.size = like.size * math.prod(shape)
+        if item.size > limits.VARIABLE_BYTES:
+            raise self.error(f"{name} is larger than the limit of {limits.VARIABLE_BYTES >> 40} TiB")
+        if any((index + 1) * like.size > item.size * like.vector for index, _ in item.initial[-1:]):
+            raise self.error(f"too many initial values for {name}")
+        return item
+
+    def initialiser(self, item: Declaration, shape: list[int], start: int) -> int:
+        """Read the values of a variable, or of one row of it, and return how many rows there were."""
+        if not shape:
+            item.initial.append((start, self.initial_value()))
+            return 1
+        self.expect("{")
+        rows, stride, inner = 0, math.prod(shape[1:]), shape[1:]
+        while self.token != "}":
+            if rows:
+                self.expect(",")
+            self.initialiser(item, inner, start + rows * stride)
+            rows += 1
+        self.advance()
+        if shape[0] and rows > shape[0]:
+            raise self.error(f"too many initial values for {item.name}")
+        return rows
+
+    def initial_value(self) -> InitialValue:
+        if is_name(self.token):
+            name = self.advance()
+            if name == "generic" and self.accept("("):
+                name = self.name()
+                self.expect(")")
+            return Name(name, self.offset())
+        value = self.constant()
+        if not self.accept("("):
+            return value
+        inner = self.nested(self.initial_value)
+        self.expect(")")
+        shift = value.bit_length() - 8 if isinstance(value, int) else -1
+        if shift < 0 or shift % 8 or value != 0xFF << shift or not isinstance(inner, int | Name):
+            raise self.error("malformed byte mask")
+        return inner >> shift & 0xFF if isinstance(inner, int) else AddressByte(inner, shift)
+
+    def variables(self, scope: Scope, linkage: str = "") -> None:
+        like = self.qualifiers()
+        for item in self.separated(lambda: self.declarator(like, linkage), ";"):
+            if item.count:
+                scope.families[item.name] = item
+            else:
+                self.declare(scope, item.name, item)
+            if scope.parent and item.space in ("global", "const"):
+                self.unit.inner_variables.append((item, scope))
+
+    def parameters(self) -> list[Declaration]:
+        items = self.separated(lambda: self.declarator(self.qualifiers()), ")") if self.accept("(") else []
+        if any(item.space not in ("param", "reg") or item.count for item in items):
+            raise self.error("a parameter must be a single .param or .reg")
+        return items
+
+    def function(self, linkage: str) -> None:
+        is_kernel = self.advance() == ".entry"
+        results = [] if is_kernel else self.parameters()
+        name = self.name()
+        function = Function(name, self.line, self.unit, is_kernel, linkage, Prototype(results, self.parameters()))
+        while self.token in _TUNING or self.token in _ABI_HINTS or self.token == ".pragma":
+            if not self.common_directive():
+                directive = self.advance()[1:]
+                values = [] if directive == "noreturn" else [self.count()]
+                while len(values) < 3 and self.accept(","):
+                    values.append(self.count())
+                function.directives[directive] = tuple(values)
+        if self.token.startswith(".") and not self.at_new_line:
+            raise self.error(f"unsupported directive {self.advance()[:40]}")
+        if self.accept(";"):
+            self.declare(self.unit.scope, name, function)
+            return
+        function.body = []
+        self.declare(self.unit.scope, name, function)
+        scope = Scope(self.unit.scope)
+        for item in results + function.prototype.parameters:
+            self.declare(scope, item.name, item)
+        self.location = None
+        self.block(function.body, scope)
+
+    def block(self, body: list[Instruction | Label], outer: Scope) -> None:
+        self.expect("{")
+        scope = Scope(outer)
+        while not self.accept("}"):
+            if self.token == "@" or is_name(self.token):
+                self.statement(body, scope)
+            elif self.token == "{":
+                self.nested(lambda: self.block(body, scope))
+            elif self.token in _SPACES:
+                self.variables(scope)
+            elif not self.token:
+                raise self.unexpected("'}'")
+            elif not self.accept(";") and not self.common_directive():
+                raise self.error(f"unexpected or unsupported {self.advance()[:40]!r}")
+
+    def statement(self, body: list[Instruction | Label], scope: Scope) -> None:
+        guard = None
+        if self.accept("@"):
+            negated = self.accept("!")
+            guard = Name(self.name(), negated=negated)
+        opcode = self.name()
+        line = self.line
+        if len(body) >= limits.INSTRUCTIONS_PER_FUNCTION:
+            raise self.error(f"the function is longer than the limit of {limits.INSTRUCTIONS_PER_FUNCTION} statements")
+        if guard is None and self.accept(":"):
+            self.labelled(opcode, body, scope)
+            return
+        words = [opcode]
+        while self.token[:1] == "." and is_name(self.token[1:]):
+            words.append(self.advance())
+        in_call = opcode.partition(".")[0] == "call"
+        operands = self.separated(lambda: self.operand(in_call), ";")
+        body.append(Instruction("".join(words), operands, guard, scope, self.unit, line, self.location))
+
+    def labelled(self, name: str, body: list[Instruction | Label], scope: Scope) -> None:
+        if self.accept(".callprototype"):
+            results = self.parameters()
+            self.name()
+            self.declare(scope, name, Prototype(results, self.parameters()))
+            while self.token in _ABI_HINTS:
+                if self.advance() != ".noreturn":
+                    self.count()
+            self.expect(";")
+        elif self.accept(".branchtargets") or self.accept(".calltargets"):
+            self.declare(scope, name, Label(self.separated(self.name, ";")))
+        else:
+            label = Label()
+            self.declare(scope, name, label)
+            body.append(label)
+
+
+def _defines(item: object) -> bool:
+    if isinstance(item, Function):
+        return item.body is not None
+    return not (isinstance(item, Declaration) and item.linkage == "extern")

@@ -1,0 +1,1 @@
+"""Finding the PTX in cubins and fatbins."""

@@ -1,0 +1,108 @@
+"""Reads the entries of a fatbin. NVIDIA does not document the layout; this is what its tools are seen to write."""
+
+from __future__ import annotations
+
+import importlib
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .. import limits
+from ..errors import PtxError, invalid_image
+
+MAGIC = struct.pack("<I", 0xBA55ED50)
+WRAPPER_MAGIC = struct.pack("<I", 0x466243B1)
+HEADER = struct.Struct("<4sHHQ")
+PTX, CUBIN = 1, 2
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_LZ4, _ZSTD = 0x2000, 0x8000
+
+
+class Entry(NamedTuple):
+    """One of the alternatives in a fatbin."""
+
+    kind: int
+    architecture: int
+    flags: int
+    plain_size: int
+    payload: memoryview
+
+    def contents(self) -> bytes:
+        """Return the entry's PTX or cubin."""
+        if not self.flags & (_LZ4 | _ZSTD):
+            return bytes(self.payload)
+        limit = limits.PTX_BYTES if self.kind == PTX else limits.IMAGE_BYTES
+        if self.plain_size > limit:
+            raise invalid_image(f"a fatbin entry is larger than the limit of {limit >> 20} MiB")
+        return (_zstd if self.flags & _ZSTD else _lz4)(bytes(self.payload), self.plain_size)
+
+
+def length_of(header: bytes) -> int:
+    """Return the length of the fatbin that starts with `header`."""
+    if len(header) < HEADER.size:
+        raise invalid_image("the fatbin header is cut short")
+    _, _, header_size, size = HEADER.unpack_from(header)
+    if header_size < HEADER.size:
+        raise invalid_image("the fatbin header is damaged")
+    return int(header_size + size)
+
+
+def entries_of(image: bytes) -> Iterator[Entry]:
+    """Yield the entries of a fatbin."""
+    end = length_of(image)
+    if end > len(image):
+        raise invalid_image("the fatbin is cut short")
+    offset = HEADER.unpack_from(image)[2]
+    while offset < end:
+        if offset + _ENTRY.size > end:
+            raise invalid_image("a fatbin entry is cut short")
+        kind, header_size, size, packed_size, architecture, flags, plain_size = _ENTRY.unpack_from(image, offset)
+        start, offset = offset + header_size, offset + header_size + size
+        if header_size < _ENTRY.size or offset > end or packed_size > size:
+            raise invalid_image("a fatbin entry is damaged")
+        yield Entry(kind, architecture, flags, plain_size, memoryview(image)[start : start + (packed_size or size)])
+
+
+def _zstd(data: bytes, size: int) -> bytes:
+    try:
+        zstandard = importlib.import_module("zstandard")
+    except ImportError:
+        remedy = "Run `pip install zstandard`, or build it with --no-compress."
+        raise PtxError(f"the fatbin is compressed with zstd. {remedy}", "CUDA_ERROR_NOT_SUPPORTED") from None
+    try:
+        # A stream never takes more room than we ask for, whatever size the frame claims.
+        return bytes(zstandard.ZstdDecompressor().stream_reader(data).read(size))
+    except zstandard.ZstdError as error:
+        raise invalid_image(f"a fatbin entry does not decompress: {error}") from None
+
+
+def _lz4(data: bytes, size: int) -> bytes:
+    """Decode an LZ4 block: literals, each run followed by a copy of earlier output."""
+    output, at = bytearray(), 0
+
+    def length(start: int) -> int:
+        nonlocal at
+        more = start == 15
+        while more:
+            start += data[at]
+            more = data[at] == 255
+            at += 1
+        return start
+
+    try:
+        while at < len(data) and len(output) < size:
+            token, at = data[at], at + 1
+            count = length(token >> 4)
+            output += data[at : at + count]
+            at += count
+            if at >= len(data) or len(output) >= size:
+                break
+            distance, at = data[at] | data[at + 1] << 8, at + 2
+            count = length(token & 15) + 4
+            if not 0 < distance <= len(output) or len(output) + count > size:
+                raise IndexError
+            start = len(output) - distance
+            output += (output[start : start + count] * -(-count // distance))[:count]
+    except IndexError:
+        raise invalid_image("a fatbin entry does not decompress") from None
+    return bytes(output)

@@ -1,0 +1,108 @@
+"""Finds the PTX in what a program hands the driver: PTX text, a fatbin, or a cubin with line info."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+from collections.abc import Sequence
+
+from .. import limits
+from ..errors import PtxError, invalid_image, too_much_ptx
+from . import cubin, elf, fatbin
+
+_FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_TEXT_CHUNK = 1 << 16
+
+
+class _Memory:
+    """Reads this process's memory through the kernel, which refuses a bad address instead of crashing."""
+
+    def __init__(self) -> None:
+        # libc's own, because text is read past its NUL, and a sanitizer's wrapper would abort on that.
+        self._write = ctypes.CDLL("libc.so.6").pwrite
+        self._write.restype = ctypes.c_ssize_t
+        self._write.argtypes = ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
+        self.file = os.memfd_create("image")
+
+    def attempt(self, address: int, size: int) -> bytes | None:
+        if not 0 < address < 1 << 63 or self._write(self.file, address, size, 0) != size:
+            return None
+        return os.pread(self.file, size, 0)
+
+    def read(self, address: int, size: int) -> bytes:
+        if size > limits.IMAGE_BYTES:
+            raise invalid_image(f"it is larger than the limit of {limits.IMAGE_BYTES >> 20} MiB")
+        data = self.attempt(address, size)
+        if data is None:
+            raise invalid_image(f"{size} bytes at {address:#x} cannot be read. Is the image cut short, or freed?")
+        return data
+
+    def text(self, address: int) -> bytes:
+        data = bytearray()
+        while len(data) <= limits.PTX_BYTES:
+            at = address + len(data)
+            chunk = self.attempt(at, _TEXT_CHUNK) or self.read(at, mmap.PAGESIZE - at % mmap.PAGESIZE)
+            before, terminator, _ = chunk.partition(b"\0")
+            data += before
+            if terminator:
+                return bytes(data)
+        raise too_much_ptx()
+
+
+def read_image(address: int) -> bytes:
+    """Copy the image at an address. Its own header, or the NUL after PTX, says where it ends."""
+    memory = _Memory()
+    try:
+        magic = memory.attempt(address, 4)
+        if magic == fatbin.WRAPPER_MAGIC:
+            address = int.from_bytes(memory.read(address + 8, 8), "little")
+            magic = memory.read(address, 4)
+        if magic == elf.MAGIC:
+            return memory.read(address, elf.length_of(lambda offset, size: memory.read(address + offset, size)))
+        if magic == fatbin.MAGIC:
+            return memory.read(address, fatbin.length_of(memory.read(address, fatbin.HEADER.size)))
+        return memory.text(address)
+    finally:
+        os.close(memory.file)
+
+
+def _decode(text: bytes) -> str:
+    return text.decode("utf-8", "replace")
+
+
+def extract_ptx(image: bytes, capability: int = 80) -> list[str]:
+    """Return the PTX modules that a device of `capability` would run from an image."""
+    if image.startswith(fatbin.MAGIC):
+        return _from_fatbin(image, capability)
+    if not image.startswith(elf.MAGIC):
+        text = image.partition(b"\0")[0]
+        if b".version" not in text and not (text.strip() and _decode(b"".join(text[:4096].split())).isprintable()):
+            raise invalid_image("it is not PTX, a cubin or a fatbin")
+        return [_decode(text)]
+    if elf.header_of(image).machine == elf.MACHINE_CUDA:
+        return cubin.modules_of(image, capability)
+    embedded = [section for section in elf.sections_of(image) if section.name in _FATBIN_SECTIONS]
+    if not embedded:
+        raise invalid_image("it is an ELF file for the host, with no device code")
+    return _from_fatbin(bytes(embedded[0].data), capability)
+
+
+def _from_fatbin(image: bytes, capability: int) -> list[str]:
+    entries = sorted(fatbin.entries_of(image), key=lambda entry: -entry.architecture)
+    for entry in entries:
+        if entry.kind == fatbin.PTX and entry.architecture <= capability:
+            return [_decode(entry.contents().partition(b"\0")[0])]
+    for entry in entries:
+        if entry.kind == fatbin.CUBIN and cubin.runs_on(entry.architecture, capability):
+            return cubin.modules_of(entry.contents(), capability)
+    raise PtxError(
+        f"the fatbin holds no PTX for sm_{capability} or earlier. "
+        f"Build it with -gencode arch=compute_{capability},code=compute_{capability}.",
+        "CUDA_ERROR_NO_BINARY_FOR_GPU",
+    )
+
+
+def bundle(sources: Sequence[str]) -> bytes:
+    """Return one image, in the form of a cubin, that holds several PTX modules."""
+    return elf.write([(f"{cubin.PTX_SECTION}.{index}", source.encode()) for index, source in enumerate(sources)])

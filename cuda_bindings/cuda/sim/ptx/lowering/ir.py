@@ -1,0 +1,141 @@
+"""The form between PTX and C: basic blocks of C statements that say which registers they read and write.
+
+The statements are built only from numbers and from text in this package. No name or string of the PTX enters them.
+"""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+
+from ..frontend.syntax import Declaration, Function, Instruction
+
+
+def flags_of(space: str, writes: bool = False, strong: bool = False) -> str:
+    """Return the run-time library's flags for an access."""
+    return f"SPACE_{space.upper()}" + " | ACCESS_WRITE" * writes + " | ACCESS_STRONG" * strong
+
+
+@dataclass(slots=True)
+class Access:
+    """A checked access at ``base + offset``. The statement finds the host's pointer to it in ``p``."""
+
+    space: str
+    base: str
+    register: int | None
+    offset: int
+    size: int
+    writes: bool
+    strong: bool
+    limit: str  # where shared or local memory ends
+    lanes: list[int | None] = field(default_factory=list)  # the registers that a vector load fills
+    padding: int = 0  # bytes at the end that nothing uses
+
+    @property
+    def extent(self) -> int:
+        """How many bytes must be valid."""
+        return self.size - self.padding
+
+
+@dataclass(slots=True)
+class Linear:
+    """A result of ``step * threadIdx.x``, plus registers times constants, plus the product of `factors`."""
+
+    widens: bool
+    step: int = 0
+    terms: list[tuple[int, int]] = field(default_factory=list)
+    factors: set[int] = field(default_factory=set)
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """C statements. Register n is ``rn``, and ``SITE`` stands for the number that names `source` in a fault."""
+
+    source: Instruction | None
+    code: str = ""
+    reads: set[int] = field(default_factory=set)
+    writes: set[int] = field(default_factory=set)
+    access: Access | None = None
+    linear: Linear | None = None
+    # For a comparison, by register: the result that cannot change again as that register counts up from zero.
+    lasts: dict[int, bool] = field(default_factory=dict)
+    uniform: bool = False  # cheap, harmless to run early, and the same in all threads of a block if its inputs are
+    polls: bool = False  # may see what another thread does meanwhile
+
+    @property
+    def calls_runtime(self) -> bool:
+        """Whether the statement calls a part of the run-time library that can fault."""
+        return "SITE" in self.code
+
+
+class End(enum.Enum):
+    """How a basic block ends."""
+
+    JUMP = enum.auto()
+    BRANCH = enum.auto()  # to the first target if the control expression holds, else to the second
+    SWITCH = enum.auto()
+    WAIT = enum.auto()
+    CALL = enum.auto()
+    RETURN = enum.auto()
+    EXIT = enum.auto()
+    ABORT = enum.auto()
+
+
+@dataclass(slots=True)
+class Call:
+    """A call of `callee`, or else of the pointer in `pointer`."""
+
+    callee: Function | None
+    pointer: str
+    signature: int
+    top: str  # where the callee's local memory starts
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """A basic block. `control` is a branch's expression, or a call's statements that pass its arguments."""
+
+    ops: list[Op] = field(default_factory=list)
+    end: End = End.JUMP
+    targets: list[Block] = field(default_factory=list)
+    control: Op = field(default_factory=lambda: Op(None))
+    wait: tuple[str, str] = ("WAIT_STEP", "0")
+    call: Call | None = None
+    likely: Block | None = None
+
+    @property
+    def suspends(self) -> bool:
+        """Whether the thread leaves here, to resume later at the target."""
+        return self.end is End.WAIT or self.end is End.CALL
+
+    @property
+    def successors(self) -> list[Block]:
+        """The blocks that follow without a suspension."""
+        return [] if self.suspends else self.targets
+
+
+@dataclass(slots=True, eq=False)
+class Routine:
+    """A translated function."""
+
+    function: Function
+    signature: int = 0
+    blocks: list[Block] = field(default_factory=list)
+    uniform: list[Op] = field(default_factory=list)  # hoisted out of the blocks, in order
+    registers: list[str] = field(default_factory=list)  # the C type of each
+    local_bytes: int = 0
+    local_alignment: int = 16
+    local_variable_bytes: int = 0
+    stack_pointer: int | None = None  # the register where local memory ends, if the function moves that
+    shared: dict[Declaration, None] = field(default_factory=dict)
+    callees: dict[Function, None] = field(default_factory=dict)
+    addressed: dict[Function, None] = field(default_factory=dict)
+    unresolved: list[tuple[Instruction, str]] = field(default_factory=list)
+    calls_pointers: bool = False
+    releases: bool = False  # has a fence or a releasing operation, and so may hand data over without a barrier
+    multiplies: bool = False
+
+    @property
+    def hoisted(self) -> set[int]:
+        """The registers that the uniform statements write."""
+        return {register for op in self.uniform for register in op.writes}

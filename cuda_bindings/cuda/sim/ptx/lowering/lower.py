@@ -1,0 +1,82 @@
+"""Translates one function from PTX instructions to basic blocks of C statements."""
+
+from __future__ import annotations
+
+from .. import limits
+from ..errors import error_at
+from ..frontend.layout import lay_out
+from ..frontend.symbols import Symbols
+from ..frontend.syntax import Function, Instruction, Label
+from .builder import Builder
+from .instructions import translate
+from .instructions.control import call_layout, leave
+from .instructions.stack import start_stack
+from .ir import Block, End, Op, Routine
+
+
+def lower(function: Function, symbols: Symbols) -> Routine:
+    """Return the routine of a defined function, or raise `PtxError` for its first bad instruction."""
+    builder = Builder(function, symbols)
+    start_stack(builder)
+    _receive_parameters(builder)
+    for statement in function.body or ():
+        if isinstance(statement, Label):
+            block = builder.labels.setdefault(statement, Block())
+            builder.end_block(End.JUMP, [block], block)
+        else:
+            _lower_instruction(builder, statement)
+    leave(builder)
+    routine = builder.routine
+    for variable, offset in builder.offsets.items():
+        if variable.space == "local":
+            routine.local_variable_bytes += variable.size
+            fill = f"__builtin_memset(local + base + {offset}, FRESH_BYTE, {variable.size});"
+            routine.blocks[0].ops.append(Op(None, fill))
+    return routine
+
+
+def _receive_parameters(builder: Builder) -> None:
+    routine = builder.routine
+    function = routine.function
+    parameters = function.prototype.parameters
+    if function.is_kernel:
+        offsets, end = lay_out(parameters)
+        if end > limits.PARAMETER_BYTES or any(item.space != "param" for item in parameters):
+            reason = (
+                f"the parameters of {function.name} must be .param, within the limit of {limits.PARAMETER_BYTES} bytes"
+            )
+            raise error_at(function.line, "", reason)
+        builder.kernel_parameters = dict(zip(parameters, offsets, strict=True))
+    else:
+        routine.signature = builder.symbols.signature(call_layout(function.prototype))
+        for item in function.prototype.results + parameters:
+            if item.vector > 1 and item.space == "reg":
+                raise error_at(item.line, "", f"the vector register {item.name} is unsupported as a parameter")
+            builder.frame_offset(item)
+        for item in parameters:
+            if item.space == "reg":
+                number = builder.declared_register(item, item.name)
+                builder.op.writes.add(number)
+                builder.emit(f"r{number} = *({routine.registers[number]} *)(local + base + {builder.offsets[item]});")
+    # The entry block is kept apart, so that nothing jumps back to it.
+    builder.flush()
+    body = Block()
+    builder.end_block(End.JUMP, [body], body)
+
+
+def _lower_instruction(builder: Builder, instruction: Instruction) -> None:
+    builder.instruction = instruction
+    builder.op = Op(instruction)
+    name, *builder.modifiers = instruction.opcode.split(".")
+    if instruction.guard is None:
+        translate(builder, name)
+    else:
+        guarded, after = Block(), Block()
+        builder.emit(builder.read(instruction.guard, "pred"))
+        builder.end_block(End.BRANCH, [guarded, after], guarded)
+        translate(builder, name)
+        builder.flush()
+        builder.end_block(End.JUMP, [after], after)
+    if builder.modifiers:
+        raise builder.error(f"unsupported modifier .{builder.modifiers[0]}")
+    builder.flush()

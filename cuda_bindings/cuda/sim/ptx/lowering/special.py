@@ -1,0 +1,52 @@
+"""The special registers: for each, a C expression and whether all threads of a block see the same value."""
+
+import re
+
+from ..frontend.syntax import Declaration
+
+CLUSTER_REGISTER = re.compile(r"%(?:n?clusterid|cluster_n?cta(?:id|rank)|is_explicit_cluster)\b")
+
+# The shared memory that a driver sets aside in each block, which cooperative groups use for tiles wider than a warp.
+RESERVED_SHARED = Declaration("reserved shared memory", 0, "shared", "b8", alignment=16, size=1024)
+RESERVED_OFFSETS = {
+    f"%reserved_smem_offset_{name}": offset
+    for name, offset in {"begin": 0, "0": 0, "1": 0, "end": 1024, "cap": 1024}.items()
+}
+
+
+def _by_axis(name: str, expression: str, uniform: bool = True) -> dict[str, tuple[str, bool]]:
+    return {f"%{name}.{axis}": (expression.format(index), uniform) for index, axis in enumerate("xyz")}
+
+
+SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
+    **_by_axis("tid", "tid{}[t]", uniform=False),
+    **_by_axis("ntid", "b->ntid[{}]"),
+    **_by_axis("ctaid", "b->ctaid[{}]"),
+    **_by_axis("nctaid", "b->nctaid[{}]"),
+    # Every block is a cluster of its own, as in a launch that asks for no clusters.
+    **_by_axis("clusterid", "b->ctaid[{}]"),
+    **_by_axis("nclusterid", "b->nctaid[{}]"),
+    **_by_axis("cluster_ctaid", "0"),
+    **_by_axis("cluster_nctaid", "1"),
+    "%cluster_ctarank": ("0", True),
+    "%cluster_nctarank": ("1", True),
+    "WARP_SZ": ("32", True),
+    "%laneid": ("t % 32", False),
+    "%warpid": ("t / 32", False),
+    "%nwarpid": ("64", True),
+    "%smid": ("b->smid", True),
+    "%nsmid": ("b->nsmid", True),
+    "%gridid": ("b->gridid", True),
+    "%lanemask_eq": ("(1u << t % 32)", False),
+    "%lanemask_lt": ("((1u << t % 32) - 1)", False),
+    "%lanemask_le": ("((2u << t % 32) - 1)", False),
+    "%lanemask_ge": ("(~0u << t % 32)", False),
+    "%lanemask_gt": ("(~1u << t % 32)", False),
+    "%dynamic_smem_size": ("b->dynamic_shared_bytes", True),
+    "%total_smem_size": ("shared_bytes", True),
+    **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), ("tenon_clock()", False)),
+    **dict.fromkeys(("%clock_hi", "%globaltimer_hi"), ("(tenon_clock() >> 32)", False)),
+    **{f"%envreg{number}": ("0", True) for number in range(32)},
+    "%envreg1": ("(b->workspace >> 32)", True),
+    "%envreg2": ("(u32)b->workspace", True),
+}

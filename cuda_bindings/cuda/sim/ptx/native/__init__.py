@@ -1,0 +1,1 @@
+"""The C that kernels run on, and how it is built."""
