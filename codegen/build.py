@@ -68,11 +68,15 @@ class Build:
             for library in libraries
         }
 
-    def generate(self) -> None:
-        """Bring the generated files up to date."""
+    def generation_key(self) -> str:
+        """Return a digest of everything that the generated files depend on."""
         inputs = [*(PROJECT_ROOT / "codegen").rglob("*.py"), *HEADERS.glob("*.toml")]
         inputs += [path for area in ("driver", "runtime") for path in (SOURCE / "cuda/sim" / area).rglob("*.py")]
-        key = digest(*self.header_digests.values(), *(path.read_bytes() for path in sorted(inputs)))
+        return digest(*self.header_digests.values(), *(path.read_bytes() for path in sorted(inputs)))
+
+    def generate(self) -> None:
+        """Bring the generated files up to date."""
+        key = self.generation_key()
         record = self.folder / "generated.key"
         if not record.is_file() or record.read_text(errors="replace") != key + self._output_digest():
             from .generate import plan_all, render  # loading the parser takes most of a second
@@ -125,12 +129,15 @@ class Build:
                 list(pool.map(build, largest_first))
         return results
 
-    def _compile_one(self, module: str, target: Path, files: Mapping[str, bytes], stage: Path) -> None:
+    def module_key(self, module: str, files: Mapping[str, bytes]) -> str:
+        """Return a digest of everything that a module's shared object depends on."""
         inputs = _inputs(module, files)
-        flags = [*_FLAGS, *shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")]
         used = [text for name, text in self.header_digests.items() if f"cuda/bindings/cy{name}.pxd" in inputs]
         tools = (sys.version, metadata.version("cython"), self.headers.compiler.identity)
-        key = digest(*(files[name] for name in inputs), *used, *flags, *tools)
+        return digest(*(files[name] for name in inputs), *used, *_flags(), *tools)
+
+    def _compile_one(self, module: str, target: Path, files: Mapping[str, bytes], stage: Path) -> None:
+        inputs, key = _inputs(module, files), self.module_key(module, files)
         record = target.with_suffix(".key")
         if (
             target.is_file()
@@ -149,11 +156,15 @@ class Build:
         folders = ((stage / inputs[0]).parent, sysconfig.get_paths()["include"], *self.headers.include_dirs)
         includes = [f"-I{folder}" for folder in folders]
         built = stage / target.name
-        self.headers.compiler.run([*includes, c_file, *flags, "-o", built, "-ldl"])
+        self.headers.compiler.run([*includes, c_file, *_flags(), "-o", built, "-ldl"])
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(built, target)
         record.write_text(key + digest(target.read_bytes()))
         announce(f"built {module} in {time.monotonic() - start:.0f} s")
+
+
+def _flags() -> list[str]:
+    return [*_FLAGS, *shlex.split(f"{os.environ.get('CFLAGS', '')} {os.environ.get('LDFLAGS', '')}")]
 
 
 def _inputs(module: str, files: Mapping[str, bytes]) -> list[str]:
