@@ -1,5 +1,7 @@
-"""Which package may import which."""
+"""Which package may import which, and the order of the folders inside each. Imports inside functions count."""
 
+import ast
+import importlib.util
 import re
 
 import pytest
@@ -7,62 +9,109 @@ import pytest
 from codegen import PROJECT_ROOT
 
 CUDA = PROJECT_ROOT / "cuda_bindings/cuda"
-IMPORT = re.compile(r"^\s*(?:from ([\w.]+) c?import \(?\s*([\w, ]+)|c?import ([\w.]+))", re.MULTILINE)
-FOR_TYPES_ONLY = re.compile(r"^if TYPE_CHECKING:\n(?:(?:    .*)?\n)+", re.MULTILINE)  # never run
-GPU_LAYERS = [
-    "errors _core",
-    "release pool context device",
-    "event",
-    "stream queue",
-    "resource memory layout strided transfer _dlpack interchange array creation",
-    "ctype parameter signature source includes binary recipe compiled compiler module _launch kernel program",
-    "graph",
-    "survey diagnosis __main__ __init__",
-]
+CYTHON_IMPORT = re.compile(r"^ *(from [\w.]+ c?import (?:\([^)]*\)|.+)|c?import [\w.]+.*)$", re.MULTILINE)
+
+# A folder or module imports only itself, and what stands on earlier lines or on its own.
+ORDER = {
+    "codegen": [
+        "errors model library annotations doxygen stamp release",
+        "read",
+        "plan",
+        "emit",
+        "report generate build __main__",
+    ],
+    "cuda.gpu": [
+        "errors _core",
+        "_execution",
+        "_memory",
+        "_signature",
+        "_compiler",
+        "_kernels",
+        "_graphs",
+        "_diagnose",
+        "__init__ __main__ compiled binary ctype parameter program recipe",
+    ],
+    "cuda.sim.driver": ["model", "api", "execution", "memory", "kernels", "graphs", "__init__"],
+    "cuda.sim.ptx": [
+        "errors limits",
+        "images",
+        "frontend",
+        "lowering",
+        "passes",
+        "emit",
+        "native",
+        "space faults program launch",
+        "__init__",
+    ],
+}
 
 
-def imports(folder):
-    """Yield each source file under a folder with each absolute name that it imports."""
+def folder_of(package):
+    return (CUDA.parent if package.startswith("cuda.") else PROJECT_ROOT).joinpath(*package.split("."))
+
+
+def imported_names(source, package, *, is_cython=False):
+    """Yield the absolute name of everything that a source imports."""
+    if is_cython:  # Python's parser reads only its import statements
+        source = "\n".join(CYTHON_IMPORT.findall(source)).replace("cimport", "import")
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Import(names):
+                yield from (each.name for each in names)
+            case ast.ImportFrom(module, names, level):
+                origin = importlib.util.resolve_name("." * level + (module or ""), package)
+                yield from (f"{origin}.{each.name}" for each in names)
+            case ast.Call(ast.Attribute(attr="import_module") | ast.Name("import_module"), [ast.Constant(name), *_]):
+                yield importlib.util.resolve_name(name, package)
+
+
+def imports(package):
+    """Yield each source file of a package, relative to it, with each name that it imports."""
+    folder = folder_of(package)
     for path in sorted(folder.rglob("*")):
-        if path.suffix not in (".py", ".pyx", ".pxd", ".pxi") or "_generated" in path.parts:
-            continue
-        package = path.relative_to(CUDA.parent if path.is_relative_to(CUDA) else PROJECT_ROOT).parts[:-1]
-        for origin, names, plain in IMPORT.findall(FOR_TYPES_ONLY.sub("", path.read_text())):
-            dots = len(origin) - len(origin.lstrip("."))
-            base = ".".join([*package[: len(package) + 1 - dots], *filter(None, [origin[dots:]])]) if dots else origin
-            yield from (
-                (path, name)
-                for name in [plain] * bool(plain) + [f"{base}.{n.split()[0]}" for n in names.split(",") if n.strip()]
-            )
+        if path.suffix in (".py", ".pyx", ".pxd", ".pxi") and "_generated" not in path.parts:
+            inside = path.relative_to(folder)
+            parent = ".".join([package, *inside.parts[:-1]])
+            for name in imported_names(path.read_text(encoding="utf-8"), parent, is_cython=path.suffix != ".py"):
+                yield inside, name
+
+
+def test_every_form_of_import_is_seen():
+    source = "def f():\n    from ..a import (b,\n c)\n    import d.e\n    importlib.import_module('.g')\n"
+    assert set(imported_names(source, "p.q")) == {"p.a.b", "p.a.c", "d.e", "p.q.g"}
+    source = "cimport a\ncdef f():\n    from .b cimport (c,\n d)\n"
+    assert set(imported_names(source, "p", is_cython=True)) == {"a", "p.b.c", "p.b.d"}
 
 
 @pytest.mark.parametrize(
-    ("folder", "forbidden"),
+    ("package", "forbidden"),
     [
-        (CUDA / "toolchain", r"cuda\.(bindings|gpu|sim)|codegen"),
-        (CUDA / "bindings", r"cuda\.(toolchain|gpu|sim)|codegen"),
-        (CUDA / "gpu", r"cuda\.sim|codegen|cuda\.bindings\._(?!_version__)"),
-        (CUDA / "sim", r"cuda\.gpu|codegen"),
-        (CUDA / "sim/ptx", r"cuda\.sim\.(driver|runtime)|cuda\.bindings"),
-        (PROJECT_ROOT / "codegen", r"cuda\.(bindings|gpu|sim)"),
+        ("cuda.toolchain", r"cuda\.(bindings|gpu|sim)|codegen"),
+        ("cuda.bindings", r"cuda\.(toolchain|gpu|sim)|codegen"),
+        ("cuda.gpu", r"cuda\.sim|codegen|cuda\.bindings\._(?!_version__)"),
+        ("cuda.gpu._compiler", r"cuda\.gpu\.(_execution|_memory)"),
+        ("cuda.sim", r"cuda\.gpu|codegen"),
+        ("cuda.sim.ptx", r"cuda\.sim\.(driver|runtime)|cuda\.bindings"),
+        ("codegen", r"cuda\.(bindings|gpu|sim)"),
+        # So that a wrong annotation cannot cancel itself out in a test.
+        ("codegen.emit.simulator", r"codegen\.(plan|annotations)"),
     ],
-    ids=lambda value: getattr(value, "name", ""),
 )
-def test_packages(folder, forbidden):
-    found = list(imports(folder))
+def test_packages(package, forbidden):
+    found = list(imports(package))
     wrong = {(path.name, name) for path, name in found if re.match(forbidden, name)}
     assert len(found) > 10
     assert wrong <= {("_loader.pyx", "cuda.sim")}  # its resolver, when CUDA_SIM is set
 
 
-def test_the_simulator_takes_types_from_the_model_and_not_the_plan():
-    used = {name for path, name in imports(PROJECT_ROOT / "codegen/emit") if path.name.startswith("simulator")}
-    assert any(name.startswith("codegen.model") for name in used)
-    assert not any(name.startswith(("codegen.plan", "codegen.roles", "codegen.annotations")) for name in used)
-
-
-def test_imports_inside_gpu_run_one_way():
-    layer = {name: index for index, names in enumerate(GPU_LAYERS) for name in names.split()}
-    inner = [(path.stem, name.split(".")[2]) for path, name in imports(CUDA / "gpu") if name.startswith("cuda.gpu.")]
+@pytest.mark.parametrize("package", ORDER)
+def test_imports_run_one_way(package):
+    rank = {name: index for index, names in enumerate(ORDER[package]) for name in names.split()}
+    parts = {path.name.partition(".")[0] for path in folder_of(package).iterdir() if path.name != "py.typed"}
+    inner = [
+        (path, used)
+        for path, name in imports(package)
+        if name.startswith(f"{package}.") and (used := name.removeprefix(f"{package}.").partition(".")[0]) in parts
+    ]
     assert len(inner) > 50
-    assert [(user, used) for user, used in inner if layer[user] < layer[used]] == []
+    assert {f"{path} imports {used}" for path, used in inner if rank[path.parts[0].split(".")[0]] < rank[used]} == set()
