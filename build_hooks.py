@@ -157,11 +157,11 @@ def setup_arguments() -> dict[str, Any]:
         return [wheel for name in names for wheel in release.wheel_requirements(libraries[name].wheels, toolkit)]
 
     cccl = release.wheel_requirements({"13": ["nvidia-cuda-cccl"], "12": ["nvidia-cuda-cccl-cu12"]}, toolkit)
-    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "runtime"), *cccl, "numpy>=1.26", "zstandard"]
+    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "runtime"), *cccl, "lz4", "numpy>=1.26", "zstandard"]
     core = "cuda-core==1.2.2" if 13000 <= toolkit < 13050 else "cuda-core==1.3.1"  # which refuses those releases
     return {
         "version": release.package_version(toolkit),
-        "install_requires": ["cuda-pathfinder>=1.4.2", wheels("runtime")[0]],
+        "install_requires": ["cuda-pathfinder>=1.4.2", "filelock", "platformdirs", wheels("runtime")[0]],
         "extras_require": {"all": everything, "dev": sorted({*everything, *wheels(*libraries), core, *_DEVELOPMENT})},
         # Only tells setuptools that the wheel is platform-specific.
         "ext_modules": [Extension("cuda.bindings._core", [])],
