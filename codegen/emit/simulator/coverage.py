@@ -14,11 +14,15 @@ _SIMULATOR = PROJECT_ROOT / "cuda_bindings" / "cuda" / "sim"
 _REFUSALS = {"driver": "CUDA_ERROR_NOT_SUPPORTED", "runtime": "cudaErrorNotSupported"}
 
 
-def coverage_page(abis: Mapping[str, Abi], twins: Mapping[str, str]) -> str:
+def coverage_page(abis: Mapping[str, Abi], equivalents: Mapping[str, str]) -> str:
     """Return the page, as reStructuredText."""
     families = {library: _implemented(library) for library in abis}
     if "runtime" in families:
-        shared = {symbol: families["driver"][twin] for symbol, twin in twins.items() if twin in families["driver"]}
+        shared = {
+            symbol: families["driver"][equivalent]
+            for symbol, equivalent in equivalents.items()
+            if equivalent in families["driver"]
+        }
         families["runtime"] = shared | families["runtime"]
     lines = _heading("Simulator coverage", "=")
     lines += [f"The calls of CUDA {version_text(abis['driver'].model.version)} that :doc:`/simulator` implements.", ""]

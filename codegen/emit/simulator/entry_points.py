@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from ...model import Model
 from .abi import Abi, EntryPoint
 from .coverage import coverage_page
-from .twins import find_twins
+from .equivalents import find_equivalents
 
 _FOLDER = "cuda/sim/_generated"
 
@@ -31,12 +31,12 @@ def files(models: Mapping[str, Model]) -> dict[str, str]:
     abis = {library: Abi(models[library]) for library in ("driver", "runtime") if library in models}
     if "driver" not in abis:
         return {}
-    twins = find_twins(abis["runtime"], abis["driver"]) if "runtime" in abis else {}
+    equivalents = find_equivalents(abis["runtime"], abis["driver"]) if "runtime" in abis else {}
     result = {f"{_FOLDER}/__init__.py": '"""The C interface of the headers that this build was made from."""\n'}
     for library, abi in abis.items():
         result[f"{_FOLDER}/{library}.c"] = _entry_points(abi)
-        result[f"{_FOLDER}/{library}.py"] = _tables(abi, twins if library == "runtime" else None)
-    result["docs/reference/simulator.rst"] = coverage_page(abis, twins)
+        result[f"{_FOLDER}/{library}.py"] = _tables(abi, equivalents if library == "runtime" else None)
+    result["docs/reference/simulator.rst"] = coverage_page(abis, equivalents)
     return result
 
 
@@ -74,9 +74,9 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
     return f"{'int' if returns_status else 'word'} {head} {{ return {call}; }}"
 
 
-def _tables(abi: Abi, twins: Mapping[str, str] | None) -> str:
+def _tables(abi: Abi, equivalents: Mapping[str, str] | None) -> str:
     model = abi.model
-    status = model.enum(model.functions["cuInit" if twins is None else "cudaFree"].signature.result)
+    status = model.enum(model.functions["cuInit" if equivalents is None else "cudaFree"].signature.result)
     assert status is not None
     values = {member.name: member.value for enum in model.enums.values() for member in enum.members}
     values |= {name: constant.value for name, constant in model.constants.items() if isinstance(constant.value, int)}
@@ -94,8 +94,8 @@ def _tables(abi: Abi, twins: Mapping[str, str] | None) -> str:
         "dict[str, tuple[str, str, tuple[str, ...]]]",
         {entry.symbol: (entry.legacy_symbol, entry.result, entry.parameters) for entry in abi.entry_points},
     )
-    if twins is not None:
-        table("TWINS", "dict[str, str]", twins)
+    if equivalents is not None:
+        table("DRIVER_EQUIVALENTS", "dict[str, str]", equivalents)
         return "\n".join(lines) + "\n"
     versions: dict[str, set[tuple[int, bool, str]]] = {}
     for function in model.functions.values():

@@ -43,12 +43,12 @@ _RENAMED = {
 }
 
 
-def find_twins(runtime: Abi, driver: Abi) -> dict[str, str]:
+def find_equivalents(runtime: Abi, driver: Abi) -> dict[str, str]:
     """Map runtime symbols to the driver symbols of the same name whose arguments have the same layout."""
     versions: dict[str, list[str]] = {}
     for symbol in driver.functions:
         versions.setdefault(_unversioned(symbol), []).append(symbol)
-    twins = {}
+    equivalents = {}
     for symbol, entry in runtime.functions.items():
         name = _unversioned(symbol)
         for candidate in sorted(versions.get(_RENAMED.get(name, "cu" + name.removeprefix("cuda")), [])):
@@ -57,9 +57,9 @@ def find_twins(runtime: Abi, driver: Abi) -> dict[str, str]:
                 _interchangeable(runtime, ours, driver, other)
                 for ours, other in zip(entry.parameters, theirs, strict=True)
             ):
-                twins[symbol] = candidate
+                equivalents[symbol] = candidate
                 break
-    return twins
+    return equivalents
 
 
 def _unversioned(symbol: str) -> str:

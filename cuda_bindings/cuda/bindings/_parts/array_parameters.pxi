@@ -7,7 +7,7 @@ cdef enum:
 cdef class InList(Retained):
     """A list or tuple of at least `needs` items. One struct or handle stands for a list of one."""
 
-    cdef object needs  # a formula, then its Amount
+    cdef object needs  # a formula, then its RequiredSize
     cdef bint optional  # NULL is valid whatever the count
     cdef bint written  # the library updates the items
     cdef bint accepts_address
@@ -30,7 +30,7 @@ cdef class InList(Retained):
         self.takes = self.prepares = True
 
     cdef int link(self, Function function) except -1:
-        self.needs = Amount(self.needs, function)
+        self.needs = RequiredSize(self.needs, function)
         self.sizes = None if self.sizes is None else read_by_another(function.find(self.sizes))
         return Retained.link(self, function)
 
@@ -49,7 +49,7 @@ cdef class InList(Retained):
     cdef inline bint pack_quickly(self, Call* call, values) noexcept:
         """Put a short list of usual items on the stack. No Python code runs, so the list cannot change meanwhile."""
         cdef Py_ssize_t i, count = PySequence_Fast_GET_SIZE(values), size = self.kind.size
-        cdef char* start = claim_room(call, count * size, self.kind.alignment)
+        cdef char* start = claim_stack(call, count * size, self.kind.alignment)
         if start == NULL:
             return False
         for i in range(count):
@@ -88,24 +88,25 @@ cdef class InList(Retained):
     cdef int prepare(self, Call* call) except -1:
         cdef Py_ssize_t length = call.outputs[self.index].integer
         if length != UNKNOWN_LENGTH and (length or not self.optional):
-            (<Amount>self.needs).require(call, length, False)
-            if isinstance((<Amount>self.needs).source, LengthOf) and length != (<Amount>self.needs).quickly(call):
+            (<RequiredSize>self.needs).require(call, length, False)
+            if isinstance((<RequiredSize>self.needs).source, LengthOf) and length != (<RequiredSize>self.needs).quickly(call):
                 raise LengthError("the lists must have the same length")
         if self.sizes is not None:
             self.check_sizes(call)
         return 0
 
     cdef int check_sizes(self, Call* call) except -1:
-        cdef Storage items = held_by(call, self.index)
+        cdef Storage items = pointee_of(call, self.index)
         if items.kept is not None:
-            for i, size in enumerate((<Storage>held_by(call, (<Parameter>self.sizes).index)).source):
+            for i, size in enumerate((<Storage>pointee_of(call, (<Parameter>self.sizes).index)).source):
                 buffer = items.kept.get(i * sizeof(void*))
-                if buffer is not None and size > (<Held>buffer).length:
-                    raise LengthError(f"item {i}: {size} bytes are needed, but the buffer has {(<Held>buffer).length}")
+                if buffer is not None and size > (<Pointee>buffer).length:
+                    length = (<Pointee>buffer).length
+                    raise LengthError(f"item {i}: {size} bytes are needed, but the buffer has {length}")
         return 0
 
     cdef int finish(self, Call* call) except -1:
-        cdef Storage items = held_by(call, self.index)
+        cdef Storage items = pointee_of(call, self.index)
         cdef Py_ssize_t i
         if self.written and items is not None:
             for i in range(items.length):
@@ -137,21 +138,21 @@ cdef class LengthOf(Parameter):
 cdef class Measured(Parameter):
     """A parameter whose length is a formula, or comes from a function that takes the same leading arguments."""
 
-    cdef object length  # a formula, then its Amount; or a function
+    cdef object length  # a formula, then its RequiredSize; or a function
 
     cdef int link(self, Function function) except -1:
         self.prepares = True
         if isinstance(self.length, str):
-            self.length = Amount(self.length, function)
+            self.length = RequiredSize(self.length, function)
         return 0
 
     @cython.final
     cdef Py_ssize_t measure(self, Call* call) except -1:
         cdef Py_ssize_t length
-        if isinstance(self.length, Amount):
-            length = (<Amount>self.length).quickly(call)
+        if isinstance(self.length, RequiredSize):
+            length = (<RequiredSize>self.length).quickly(call)
             if length < 0:
-                length = (<Amount>self.length).of(call)
+                length = (<RequiredSize>self.length).of(call)
             return max(length, 0)
         answer = self.length(*[<object>call.arguments[i] for i in range(self.position)])
         if not isinstance(answer, tuple):
@@ -180,7 +181,7 @@ cdef class OutList(Measured):
         return 0
 
     cdef object result(self, Call* call):
-        cdef Storage items = held_by(call, self.index)
+        cdef Storage items = pointee_of(call, self.index)
         count = min(items.length, self.measure(call)) if self.trimmed else items.length
         return read_items(self.kind, items, items.pointer, count)
 
@@ -237,7 +238,7 @@ cdef class OutBytes(Measured):
         return False
 
     cdef object result(self, Call* call):
-        cdef bytes text = held_by(call, self.index)
+        cdef bytes text = pointee_of(call, self.index)
         if not self.whole:
             text = <bytes>PyBytes_AS_STRING(text)  # up to the first NUL; a bytes object always ends in one
         return text.decode("utf-8", "replace") if self.decoded else text
@@ -265,10 +266,10 @@ cdef class Filled(Measured):
         return 0
 
     cdef int prepare(self, Call* call) except -1:
-        cdef Held held = held_by(call, self.index)
-        if held is None and call.slots[self.index].pointer != NULL:
+        cdef Pointee pointee = pointee_of(call, self.index)
+        if pointee is None and call.slots[self.index].pointer != NULL:
             return 0
-        needed, length = self.measure(call), 0 if held is None else held.length
+        needed, length = self.measure(call), 0 if pointee is None else pointee.length
         if needed > length:
             raise LengthError(f"{needed} bytes are needed ({self.length.__name__}), but the buffer has {length}")
         return 0

@@ -39,16 +39,16 @@ cdef class Signature:
             return <void*>trampoline_0
         return <void*>trampoline_1 if self.user_data == 1 else <void*>trampoline_2
 
-    cdef Held store(self, char* where, value, user_data):
+    cdef Pointee store(self, char* where, value, user_data):
         """Write a function pointer. Return a Callback if the value is a Python callable."""
         global last_token
         cdef Callback callback
-        cdef Held held
+        cdef Pointee pointee
         if not callable(value):
             return self.pointer_kind.store(where, value)
         if PyObject_CheckBuffer(value):  # a ctypes function, whose code is freed with it
-            held = hold_buffer(value)
-            (<void**>where)[0] = (<void**>held.pointer)[0]
+            pointee = hold_buffer(value)
+            (<void**>where)[0] = (<void**>pointee.pointer)[0]
             foreign_callbacks[(<uintptr_t*>where)[0]] = value
             return None
         callback = Callback.__new__(Callback)
@@ -61,7 +61,7 @@ cdef class Signature:
 
 @cython.final
 @cython.no_gc
-cdef class Callback(Held):
+cdef class Callback(Pointee):
     cdef uintptr_t token
     cdef Signature signature
     cdef object function, user_data
@@ -206,7 +206,7 @@ cdef class CallbackIn(Retained):
 
     cdef int finish(self, Call* call) except -1:
         global calling_token
-        cdef Registration registration = held_by(call, self.index)
+        cdef Registration registration = pointee_of(call, self.index)
         if registration is None:
             return 0
         if self.lifetime == "call":

@@ -81,7 +81,7 @@ cdef int name_the_place(error, str place) except -1:
 
 
 @cython.final
-cdef class Bound:
+cdef class LengthRule:
     """What a struct's other fields require of the buffer or list assigned to one of its pointers."""
 
     cdef StructKind holder  # the struct whose fields the formula names
@@ -92,8 +92,8 @@ cdef class Bound:
     cdef Field count
     cdef bint written
 
-    cdef Bound moved_by(self, Py_ssize_t distance):
-        cdef Bound moved = Bound.__new__(Bound)
+    cdef LengthRule moved_by(self, Py_ssize_t distance):
+        cdef LengthRule moved = LengthRule.__new__(LengthRule)
         moved.holder, moved.base = self.holder, self.base + distance
         moved.field, moved.offset, moved.needs, moved.count = self.field, self.offset, self.needs, self.count
         moved.written = self.written
@@ -101,14 +101,14 @@ cdef class Bound:
 
     cdef int check(self, Storage owner, char* where) except -1:
         cdef char* holder = where + self.base
-        cdef Held held = owner.held_at(holder + self.offset)
+        cdef Pointee pointee = owner.pointee_at(holder + self.offset)
         # In a union, another member's pointer can lie at the same place.
-        if held is None or held.field is not self.field:
+        if pointee is None or pointee.field is not self.field:
             return 0
-        if self.written and isinstance(held, Buffer):
-            DESTINATION.require_writable(<Buffer>held)
-        if isinstance(self.field.kind, ListPointer) and isinstance(held, Storage):
-            check_items((<ListPointer>self.field.kind).item_kind(), <Storage>held)
+        if self.written and isinstance(pointee, Buffer):
+            DESTINATION.require_writable(<Buffer>pointee)
+        if isinstance(self.field.kind, ListPointer) and isinstance(pointee, Storage):
+            check_items((<ListPointer>self.field.kind).item_kind(), <Storage>pointee)
         if self.needs is None:
             return 0
         if self.count is not None:
@@ -117,40 +117,40 @@ cdef class Bound:
             parent = self.holder.at(owner, holder)
             values = [getattr(parent, name) for name in self.needs.names]
             needed = self.needs.evaluate(tuple([int(item) if isinstance(item, Handle) else item for item in values]))
-        if needed > held.length:
-            error = self.needs.shortfall(needed, held.length, not isinstance(self.field.kind, ListPointer))
+        if needed > pointee.length:
+            error = self.needs.shortfall(needed, pointee.length, not isinstance(self.field.kind, ListPointer))
             name_the_place(error, f"{self.holder.describe()}.{self.field.name}")
             raise error
         return 0
 
 
-cdef list bounds_of(StructKind kind, dict needs):
+cdef list length_rules_of(StructKind kind, dict needs):
     """Collect the checks of a struct. `needs` maps a pointer field, or a dotted path to one, to a formula."""
     cdef Field field, inner
-    cdef Bound bound
-    cdef list bounds = []
+    cdef LengthRule rule
+    cdef list length_rules = []
     cdef dict by_name = {field.name: field for field in kind.fields}
     needs = dict(needs)
     for field in kind.fields:
         if isinstance(field.kind, StructKind):
-            bounds += [(<Bound>nested).moved_by(field.offset) for nested in (<StructKind>field.kind).bounds]
+            length_rules += [(<LengthRule>nested).moved_by(field.offset) for nested in (<StructKind>field.kind).length_rules]
         elif isinstance(field.kind, ListPointer):
             needs.setdefault(field.name, None)
     for path, formula in needs.items():
-        bound = Bound.__new__(Bound)
-        bound.holder = kind
+        rule = LengthRule.__new__(LengthRule)
+        rule.holder = kind
         first, *rest = path.split(".")
-        bound.written = first.startswith("dst") and bool(rest)  # a direct field was checked when it was assigned
-        bound.field = by_name[first]
-        bound.offset = bound.field.offset
+        rule.written = first.startswith("dst") and bool(rest)  # a direct field was checked when it was assigned
+        rule.field = by_name[first]
+        rule.offset = rule.field.offset
         for name in rest:
-            inner = getattr((<StructKind?>bound.field.kind).cls, name)
-            bound.field, bound.offset = inner, bound.offset + inner.offset
+            inner = getattr((<StructKind?>rule.field.kind).cls, name)
+            rule.field, rule.offset = inner, rule.offset + inner.offset
         if formula is not None:
-            bound.needs = Formula(formula, by_name)
-            bound.count = by_name.get(formula)
-        bounds.append(bound)
-    return bounds
+            rule.needs = Formula(formula, by_name)
+            rule.count = by_name.get(formula)
+        length_rules.append(rule)
+    return length_rules
 
 
 cdef Storage store_items(Kind item, tuple items):
@@ -223,11 +223,11 @@ cdef class FixedBytes(Kind):
         self.alignment = 1
         self.form = form
 
-    cdef Held store(self, char* where, value):
-        cdef Held held
+    cdef Pointee store(self, char* where, value):
+        cdef Pointee pointee
         if self.form in ("text", "str"):
-            held = hold_text(value)
-            data = held.pointer[:held.length].partition(b"\0")[0]
+            pointee = hold_text(value)
+            data = pointee.pointer[:pointee.length].partition(b"\0")[0]
             if len(data) >= self.size:
                 raise LengthError(f"the text has {len(data)} bytes, and at most {self.size - 1} fit")
             data = data.ljust(self.size, b"\0")
@@ -275,19 +275,19 @@ cdef class ListPointer(Kind):
         """Numbers and addresses can also be given, and read, as the address of an array."""
         return type(self.item_kind()) in (Integer, Real, Address, Text)
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         cdef Kind item = self.item_kind()
-        cdef Held held
+        cdef Pointee pointee
         if isinstance(value, (Struct, Handle)):
             value = [value]
         elif value is None:
             value = []
         elif not isinstance(value, (list, tuple)):
             if self.has_plain_items():
-                held = ADDRESS.store(where, value)
-                if held is not None:
-                    held.length //= item.size
-                return held
+                pointee = ADDRESS.store(where, value)
+                if pointee is not None:
+                    pointee.length //= item.size
+                return pointee
             raise TypeError(f"expected a list of {item.describe()}, not {type_name(value)}")
         cdef Storage items = store_items(item, tuple(value))
         if items.length == 0:
@@ -296,10 +296,10 @@ cdef class ListPointer(Kind):
         return items
 
     cdef list assigned(self, Storage owner, char* where):
-        cdef Held held = owner.held_at(where)
-        if not isinstance(held, Storage) or held.field is None or (<Field>held.field).kind is not self:
+        cdef Pointee pointee = owner.pointee_at(where)
+        if not isinstance(pointee, Storage) or pointee.field is None or (<Field>pointee.field).kind is not self:
             return None
-        return read_items(self.item_kind(), <Storage>held, held.pointer, held.length)
+        return read_items(self.item_kind(), <Storage>pointee, pointee.pointer, pointee.length)
 
     cdef object read(self, Storage owner, char* where):
         cdef char* start = (<char**>where)[0]

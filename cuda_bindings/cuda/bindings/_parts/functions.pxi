@@ -3,13 +3,13 @@
 cdef enum:
     MAX_PARAMETERS = 32
     SCRATCH_WORDS = 128
-    ROOM_BYTES = 2048
+    STACK_BYTES = 2048
 
 
 cdef struct Call:
     Slot slots[MAX_PARAMETERS]  # the C arguments
     Slot outputs[MAX_PARAMETERS]  # what the pointers to single outputs point at
-    PyObject* held[MAX_PARAMETERS]  # owned, where the bit in `holding` is set
+    PyObject* pointees[MAX_PARAMETERS]  # owned, where the bit in `holding` is set
     uint32_t holding
     PyObject** arguments
     PyObject* blamed  # the parameter that an error would be about, or NULL
@@ -17,37 +17,37 @@ cdef struct Call:
     Py_buffer view  # the first buffer argument, which so needs no object to hold it
     int viewed  # its index, or -1
     Slot scratch[SCRATCH_WORDS]  # for a kernel's arguments
-    char room[ROOM_BYTES]  # for short lists and outputs, which so need no object to hold them
-    Py_ssize_t room_used
+    char stack[STACK_BYTES]  # for short lists and outputs, which so need no object to hold them
+    Py_ssize_t stack_used
 
 
-cdef inline char* claim_room(Call* call, Py_ssize_t size, Py_ssize_t alignment) noexcept:
+cdef inline char* claim_stack(Call* call, Py_ssize_t size, Py_ssize_t alignment) noexcept:
     """Return memory that lasts for the call, or NULL if too little is left."""
-    cdef char* start = aligned(call.room + call.room_used, alignment)
-    if start - call.room + size > ROOM_BYTES:
+    cdef char* start = aligned(call.stack + call.stack_used, alignment)
+    if start - call.stack + size > STACK_BYTES:
         return NULL
-    call.room_used = start - call.room + size
+    call.stack_used = start - call.stack + size
     return start
 
 
-cdef inline void hold(Call* call, int index, held) noexcept:
-    if held is not None:
-        Py_INCREF(held)
+cdef inline void hold(Call* call, int index, pointee) noexcept:
+    if pointee is not None:
+        Py_INCREF(pointee)
         if call.holding >> index & 1:
-            Py_XDECREF(call.held[index])
-        call.held[index] = <PyObject*>held
+            Py_XDECREF(call.pointees[index])
+        call.pointees[index] = <PyObject*>pointee
         call.holding |= 1u << index
 
 
-cdef inline object held_by(Call* call, int index):
-    return <object>call.held[index] if call.holding >> index & 1 else None
+cdef inline object pointee_of(Call* call, int index):
+    return <object>call.pointees[index] if call.holding >> index & 1 else None
 
 
 cdef inline void release(Call* call) noexcept:
     cdef int index = 0
     while call.holding:
         if call.holding & 1:
-            Py_XDECREF(call.held[index])
+            Py_XDECREF(call.pointees[index])
         call.holding >>= 1
         index += 1
 
@@ -385,7 +385,7 @@ cdef class Function:
 cdef object call_function(self, PyObject** arguments, Py_ssize_t count, PyObject* keywords):
     cdef PyObject* bound[MAX_PARAMETERS]
     cdef Call call
-    call.holding = call.status = call.room_used = 0
+    call.holding = call.status = call.stack_used = 0
     call.blamed = NULL
     call.viewed = -1
     call.arguments = arguments

@@ -9,7 +9,7 @@ cdef class HandleKind(Integer):
     def __cinit__(self):
         self.quick.int_subclasses = False  # a status is an int, but never a handle
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         cdef HandleKind given
         if isinstance(value, Handle):
             given = (<Handle>value).kind()

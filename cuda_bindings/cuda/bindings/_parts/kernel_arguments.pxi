@@ -3,7 +3,7 @@
 cdef class KernelInteger(Integer):
     """Unlike other integers, a kernel's do not take floats: nothing could report the lost fraction later."""
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         if PyLong_Check(value):
             self.put_int(where, value)
         elif isinstance(value, Handle):
@@ -15,21 +15,21 @@ cdef class KernelInteger(Integer):
 
 @cython.final
 cdef class KernelCharacter(Integer):
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         self.put_int(where, ord(value) if isinstance(value, (bytes, str)) else PyNumber_Index(value))
         return None
 
 
 @cython.final
 cdef class KernelBool(Kind):
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         where[0] = as_integer(value) != 0
         return None
 
 
 @cython.final
 cdef class KernelPointer(KernelInteger):
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         if value is None:
             self.put(where, 0)
         elif not PyLong_Check(value) and hasattr(value, "getPtr"):
@@ -95,7 +95,7 @@ cdef Kind kind_of_ctype(ctype):
 
 cdef char* own_memory(value, Storage packed, char* slot) except NULL:
     """Return where an argument that carries its own C representation is."""
-    cdef Held held
+    cdef Pointee pointee
     if isinstance(value, Handle):
         return (<Handle>value).where
     if isinstance(value, Struct):
@@ -107,9 +107,9 @@ cdef char* own_memory(value, Storage packed, char* slot) except NULL:
         return foreign_address(value.getPtr())
     # ctypes objects and NumPy scalars. An array here would be passed by value, which is never what was meant.
     if PyObject_CheckBuffer(value) and (not has_length(value) or hasattr(value, "_b_base_")):
-        held = hold_buffer(value)
-        packed.keep(slot, held)
-        return held.pointer
+        pointee = hold_buffer(value)
+        packed.keep(slot, pointee)
+        return pointee.pointer
     raise TypeError(f"the size of {type_name(value)} in C is unknown: give its ctypes type in place of None")
 
 
@@ -117,21 +117,21 @@ cdef char* own_memory(value, Storage packed, char* slot) except NULL:
 cdef class KernelArguments(Address):
     """None, the address of a ``void *[]``, a buffer holding one, or ``(values, types)``."""
 
-    cdef Held store(self, char* where, value):
-        cdef Held held
+    cdef Pointee store(self, char* where, value):
+        cdef Pointee pointee
         if not isinstance(value, tuple):
             return Address.store(self, where, value)
         if len(<tuple>value) != 2 or not isinstance(value[0], (tuple, list)) or not isinstance(value[1], (tuple, list)):
             raise TypeError("expected a pair of tuples: (values, types)")
-        held = pack_arguments(tuple(value[0]), tuple(value[1]))
-        (<char**>where)[0] = held.pointer if held.length else NULL
-        return held
+        pointee = pack_arguments(tuple(value[0]), tuple(value[1]))
+        (<char**>where)[0] = pointee.pointer if pointee.length else NULL
+        return pointee
 
-    cdef Held hold(self, value):
-        cdef Buffer held = hold_buffer(value)
-        if held.length % sizeof(void*):
-            raise ValueError(f"the buffer must hold one pointer for each argument, but it has {held.length} bytes")
-        return held
+    cdef Pointee hold(self, value):
+        cdef Buffer pointee = hold_buffer(value)
+        if pointee.length % sizeof(void*):
+            raise ValueError(f"the buffer must hold one pointer for each argument, but it has {pointee.length} bytes")
+        return pointee
 
 
 cdef Storage pack_arguments(tuple values, tuple types):

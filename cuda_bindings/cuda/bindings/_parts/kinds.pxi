@@ -29,7 +29,7 @@ cdef class Kind:
         self.size = self.alignment = sizeof(void*)
         self.quick = Quick(0, -1, True, NULL, sizeof(void*))
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         """Write a Python value as C, and return what must stay alive while C uses it. Write nothing on error."""
         raise AttributeError("this value is read-only")
 
@@ -39,10 +39,10 @@ cdef class Kind:
 
     cdef int assign(self, Storage owner, char* where, value, field) except -1:
         """Store into a struct or list, whose storage then keeps the value alive."""
-        cdef Held held = self.store(where, value)
-        if held is not None:
-            held.field = field
-        return owner.keep(where, held)
+        cdef Pointee pointee = self.store(where, value)
+        if pointee is not None:
+            pointee.field = field
+        return owner.keep(where, pointee)
 
     cdef object read(self, Storage owner, char* where):
         """Load from a struct or list."""
@@ -154,7 +154,7 @@ cdef class Integer(Kind):
         self.put(where, PyLong_AsUnsignedLongLong(value))
         return 0
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         if PyLong_Check(value):
             self.put_int(where, value)
         else:
@@ -186,7 +186,7 @@ cdef class Integer(Kind):
 cdef class Flag(Integer):
     """An integer that means true or false."""
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         self.put(where, as_integer(value) != 0)
         return None
 
@@ -198,7 +198,7 @@ cdef class Real(Kind):
     def __init__(self, Py_ssize_t size):
         self.size = self.alignment = size
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         cdef double number = PyFloat_AsDouble(value)
         if self.size == 4:
             (<float*>where)[0] = <float>number

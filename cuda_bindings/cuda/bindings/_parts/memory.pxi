@@ -11,7 +11,7 @@ class LengthError(ValueError, RuntimeError):
 
 
 @cython.no_gc
-cdef class Held:
+cdef class Pointee:
     """What a C pointer points at."""
 
     cdef char* pointer
@@ -21,7 +21,7 @@ cdef class Held:
 
 @cython.final
 @cython.no_gc
-cdef class Buffer(Held):
+cdef class Buffer(Pointee):
     """A Python buffer, which cannot be resized or freed while this exists."""
 
     cdef Py_buffer view
@@ -31,16 +31,16 @@ cdef class Buffer(Held):
 
 
 cdef Buffer hold_buffer(value, int flags=0):
-    cdef Buffer held = Buffer.__new__(Buffer)
-    if try_get_buffer(value, &held.view, PyBUF_ANY_CONTIGUOUS | flags) < 0:
+    cdef Buffer pointee = Buffer.__new__(Buffer)
+    if try_get_buffer(value, &pointee.view, PyBUF_ANY_CONTIGUOUS | flags) < 0:
         PyErr_Clear()
         try:  # again without the format, which NumPy has none of for datetime64
-            PyObject_GetBuffer(value, &held.view, PyBUF_ANY_CONTIGUOUS)
+            PyObject_GetBuffer(value, &pointee.view, PyBUF_ANY_CONTIGUOUS)
         except (BufferError, ValueError) as error:
             raise type(error)(f"{error}: pass a contiguous copy, as numpy.ascontiguousarray makes") from None
-    held.pointer = <char*>held.view.buf
-    held.length = held.view.len
-    return held
+    pointee.pointer = <char*>pointee.view.buf
+    pointee.length = pointee.view.len
+    return pointee
 
 
 @cython.final
@@ -55,7 +55,7 @@ cdef class Allocation:
 
 @cython.final
 @cython.no_gc
-cdef class Storage(Held):
+cdef class Storage(Pointee):
     """Zeroed memory for a struct or a list, and whatever the pointers in it point at.
 
     Views refer to this and not to their parent struct, so they outlive it safely and form no cycle with it.
@@ -66,19 +66,19 @@ cdef class Storage(Held):
     cdef object source  # anything else that the memory depends on
     cdef char inline_bytes[INLINE_BYTES]
 
-    cdef inline int keep(self, const char* where, held) except -1:
-        if held is not None:
+    cdef inline int keep(self, const char* where, pointee) except -1:
+        if pointee is not None:
             if self.kept is None:
                 self.kept = {}
-            self.kept[where - self.pointer] = held
+            self.kept[where - self.pointer] = pointee
         elif self.kept is not None:
             self.kept.pop(where - self.pointer, None)
         return 0
 
-    cdef Held held_at(self, const char* where):
+    cdef Pointee pointee_at(self, const char* where):
         """Return what was assigned to the pointer at `where`, unless the pointer has since been overwritten."""
-        cdef Held held = None if self.kept is None else self.kept.get(where - self.pointer)
-        return held if held is not None and held.pointer == (<char**>where)[0] else None
+        cdef Pointee pointee = None if self.kept is None else self.kept.get(where - self.pointer)
+        return pointee if pointee is not None and pointee.pointer == (<char**>where)[0] else None
 
     cdef int copy_in(self, char* where, Storage source, const char* start, Py_ssize_t size) except -1:
         """Copy bytes from another storage, and keep alive what their pointers point at."""
@@ -86,12 +86,12 @@ cdef class Storage(Held):
         cdef dict kept = None
         if self.kept is not None or source.kept is not None:
             kept = {}
-            for offset, held in (self.kept or {}).items():
+            for offset, pointee in (self.kept or {}).items():
                 if not to <= offset < to + size:
-                    kept[offset] = held
-            for offset, held in (source.kept or {}).items():
+                    kept[offset] = pointee
+            for offset, pointee in (source.kept or {}).items():
                 if begin <= offset < begin + size:
-                    kept[offset - begin + to] = held
+                    kept[offset - begin + to] = pointee
         memmove(where, start, size)
         self.kept = kept if kept else None
         return 0

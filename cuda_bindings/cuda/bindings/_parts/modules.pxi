@@ -103,13 +103,13 @@ cdef class Builder:
         cls = new_struct_class(self.name, body, base, kind)
         for field in fields:
             field.owner_class = cls
-        kind.bounds = bounds_of(kind, needs or {})
+        kind.length_rules = length_rules_of(kind, needs or {})
         return cls
 
     def typedef(self, base):
         cdef StructKind kind = StructKind(), inherited = kind_of(base)
         kind.size, kind.alignment, kind.fields = inherited.size, inherited.alignment, inherited.fields
-        kind.defaults, kind.bounds = inherited.defaults, inherited.bounds
+        kind.defaults, kind.length_rules = inherited.defaults, inherited.length_rules
         return new_struct_class(self.name, self.class_body(), base, kind)
 
     def function(self, *parameters, status=None, raises=None):

@@ -5,7 +5,7 @@ cdef dict retained = {}
 
 
 @cython.final
-cdef class Amount:
+cdef class RequiredSize:
     """A formula over a function's other parameters."""
 
     cdef Formula formula
@@ -66,9 +66,9 @@ cdef class Retained(Parameter):
         return 0
 
     cdef int finish(self, Call* call) except -1:
-        held = held_by(call, self.index)
-        if call.status == 0 and held is not None and self.kept_by is not None:
-            retained.setdefault(retention_key(self.kept_by, call), []).append(held)
+        pointee = pointee_of(call, self.index)
+        if call.status == 0 and pointee is not None and self.kept_by is not None:
+            retained.setdefault(retention_key(self.kept_by, call), []).append(pointee)
         return 0
 
 
@@ -93,7 +93,7 @@ cdef class In(Retained):
 cdef class Sized(In):
     """A pointer to as many bytes as the formula `needs` says. Only a buffer's length can be checked."""
 
-    cdef object needs  # a formula, then its Amount
+    cdef object needs  # a formula, then its RequiredSize
 
     def __init__(self, str name, kind, str needs):
         In.__init__(self, name, kind)
@@ -101,14 +101,14 @@ cdef class Sized(In):
         self.prepares = True
 
     cdef int link(self, Function function) except -1:
-        self.needs = Amount(self.needs, function)
+        self.needs = RequiredSize(self.needs, function)
         return 0
 
     cdef int prepare(self, Call* call) except -1:
         if call.viewed == self.index:
-            (<Amount>self.needs).require(call, call.view.len, True)
+            (<RequiredSize>self.needs).require(call, call.view.len, True)
         elif call.holding >> self.index & 1:
-            (<Amount>self.needs).require(call, (<Held>call.held[self.index]).length, True)
+            (<RequiredSize>self.needs).require(call, (<Pointee>call.pointees[self.index]).length, True)
         return 0
 
 
@@ -121,8 +121,8 @@ cdef class ImageIn(In):
         self.kept_by = kept_by
 
     cdef int finish(self, Call* call) except -1:
-        cdef Buffer held = held_by(call, self.index)
-        if held is not None and <PyObject*>held.view.obj != call.arguments[self.position]:
+        cdef Buffer pointee = pointee_of(call, self.index)
+        if pointee is not None and <PyObject*>pointee.view.obj != call.arguments[self.position]:
             Retained.finish(self, call)
         return 0
 
@@ -144,7 +144,7 @@ cdef class Embedded(In):
         return 0
 
     cdef int finish(self, Call* call) except -1:
-        setattr(held_by(call, self.result_index), self.field, self.argument(call))
+        setattr(pointee_of(call, self.result_index), self.field, self.argument(call))
         return 0
 
 
@@ -153,7 +153,7 @@ cdef class ByValue(In):
     """A struct passed by value. A buffer in its `field` is a destination for as many bytes as `needs` says."""
 
     cdef Field field
-    cdef object needs  # a formula, then its Amount
+    cdef object needs  # a formula, then its RequiredSize
 
     def __init__(self, str name, kind, *, str field=None, str needs=None):
         In.__init__(self, name, kind)
@@ -162,14 +162,14 @@ cdef class ByValue(In):
         self.needs = needs
 
     cdef int link(self, Function function) except -1:
-        self.needs = Amount(self.needs, function) if self.prepares else None
+        self.needs = RequiredSize(self.needs, function) if self.prepares else None
         return 0
 
     cdef int prepare(self, Call* call) except -1:
         cdef Struct given = self.argument(call)
-        cdef Held held = given.storage.held_at(given.where + self.field.offset)
-        if isinstance(held, Buffer):
-            (<Amount>self.needs).require(call, DESTINATION.require_writable(<Buffer>held).length, True)
+        cdef Pointee pointee = given.storage.pointee_at(given.where + self.field.offset)
+        if isinstance(pointee, Buffer):
+            (<RequiredSize>self.needs).require(call, DESTINATION.require_writable(<Buffer>pointee).length, True)
         return 0
 
     cdef int convert(self, Call* call, value) except -1:
@@ -249,9 +249,9 @@ cdef class Destroyed(Parameter):
         return 0
 
     cdef int finish(self, Call* call) except -1:
-        key, held = held_by(call, self.index)
-        if call.status != 0 and held:
-            retained.setdefault(key, []).extend(held)
+        key, pointee = pointee_of(call, self.index)
+        if call.status != 0 and pointee:
+            retained.setdefault(key, []).extend(pointee)
         return 0
 
 
@@ -304,7 +304,7 @@ cdef class OutStruct(Parameter):
         return self.returns is not None or self.kind.can_own()
 
     cdef object result(self, Call* call):
-        made = held_by(call, self.index)
+        made = pointee_of(call, self.index)
         return made if self.returns is None else getattr(made, self.returns)
 
 

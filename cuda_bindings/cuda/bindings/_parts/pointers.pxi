@@ -24,44 +24,44 @@ cdef class Address(Kind):
         self.accepts_structs = accepts_structs
         self.quick.highest, self.quick.int_subclasses = INT64_MAX, False
 
-    cdef Held store(self, char* where, value):
-        cdef Held held
+    cdef Pointee store(self, char* where, value):
+        cdef Pointee pointee
         if PyLong_CheckExact(value):
             POINTER_BITS.put_int(where, value)
         elif value is None:
             (<void**>where)[0] = NULL
         # NumPy's integer scalars are buffers too. Its arrays, even 0-d ones, differ in having a length slot.
         elif PyObject_CheckBuffer(value) and (has_length(value) or not PyIndex_Check(value)):
-            held = self.hold(value)
-            (<char**>where)[0] = held.pointer
-            return held
+            pointee = self.hold(value)
+            (<char**>where)[0] = pointee.pointer
+            return pointee
         elif self.accepts_structs and isinstance(value, Struct):
-            held = (<Struct>value).hold()
-            (<char**>where)[0] = held.pointer
-            return held
+            pointee = (<Struct>value).hold()
+            (<char**>where)[0] = pointee.pointer
+            return pointee
         elif (has_int(value) or PyIndex_Check(value)) and not PyFloat_Check(value) and not is_enum_member(value):
             POINTER_BITS.put_int(where, as_integer(value))
         else:
             raise TypeError(f"expected an integer address, a contiguous buffer or None, not {type_name(value)}")
         return None
 
-    cdef Held hold(self, value):
+    cdef Pointee hold(self, value):
         if not self.written:
             return hold_buffer(value)
         return self.require_writable(hold_buffer(value, PyBUF_FORMAT))
 
-    cdef Buffer require_writable(self, Buffer held):
-        cdef const char* layout = held.view.format
+    cdef Buffer require_writable(self, Buffer pointee):
+        cdef const char* layout = pointee.view.format
         # Field names stand between colons.
         if layout != NULL and may_hold_objects(layout) and b"O" in b"".join((<bytes>layout).split(b":")[::2]):
             raise TypeError("the destination holds Python objects: use an array of numbers")
-        if not held.view.readonly:
-            return held
-        value = <object>held.view.obj
+        if not pointee.view.readonly:
+            return pointee
+        value = <object>pointee.view.obj
         # Programs have long filled bytes objects. Those of one byte are shared by the whole interpreter.
-        if not (self.accepts_bytes and PyBytes_CheckExact(value) and held.length != 1):
+        if not (self.accepts_bytes and PyBytes_CheckExact(value) and pointee.length != 1):
             raise ReadOnlyError(f"the destination is a read-only {type_name(value)}: pass a bytearray or an array")
-        return held
+        return pointee
 
     cdef str describe(self):
         return "an address or a buffer"
@@ -74,15 +74,15 @@ cdef class Address(Kind):
 cdef class Image(Address):
     """A module image. The driver reads a binary by the length in its header, and PTX up to a NUL."""
 
-    cdef Held hold(self, value):
-        cdef Held held = hold_buffer(value)
-        cdef bytes start = held.pointer[:min(held.length, 4)]
+    cdef Pointee hold(self, value):
+        cdef Pointee pointee = hold_buffer(value)
+        cdef bytes start = pointee.pointer[:min(pointee.length, 4)]
         if not start.isascii() or not "".join(start.decode().split()).isprintable():
-            return held
+            return pointee
         if isinstance(value, (bytes, bytearray)):
             return hold_text(value)
-        terminated = hold_text(held.pointer[:held.length])
-        return terminated if memchr(held.pointer, 0, held.length) == NULL else held
+        terminated = hold_text(pointee.pointer[:pointee.length])
+        return terminated if memchr(pointee.pointer, 0, pointee.length) == NULL else pointee
 
 
 cdef Buffer hold_text(value):
@@ -92,12 +92,12 @@ cdef Buffer hold_text(value):
         if not isinstance(value, PathLike):
             raise TypeError(f"expected str or bytes, not {type_name(value)}")
         value = fsencode(value)
-    cdef Buffer held = hold_buffer(value)
-    cdef char* end = <char*>memchr(held.pointer, 0, held.length)
+    cdef Buffer pointee = hold_buffer(value)
+    cdef char* end = <char*>memchr(pointee.pointer, 0, pointee.length)
     # Text that came from the library is padded after its NUL, with more NULs or with spaces.
-    if end != NULL and end[:held.pointer + held.length - end].strip(b"\0 "):
-        raise ValueError(f"the text has a NUL at byte {end - held.pointer}, and the rest would be lost: remove it")
-    return held
+    if end != NULL and end[:pointee.pointer + pointee.length - end].strip(b"\0 "):
+        raise ValueError(f"the text has a NUL at byte {end - pointee.pointer}, and the rest would be lost: remove it")
+    return pointee
 
 
 @cython.final
@@ -111,10 +111,10 @@ cdef class Text(Kind):
         self.decoded = decoded
         self.when_null = when_null
 
-    cdef Held store(self, char* where, value):
-        cdef Held held = hold_text(value)
-        (<char**>where)[0] = held.pointer
-        return held
+    cdef Pointee store(self, char* where, value):
+        cdef Pointee pointee = hold_text(value)
+        (<char**>where)[0] = pointee.pointer
+        return pointee
 
     cdef object load(self, const char* where):
         cdef const char* text = (<char**>where)[0]

@@ -28,9 +28,9 @@ cdef class Selected(Retained):
     cdef tuple selectors(self, Call* call):
         """Return the selectors in a list parameter, as many as its count says."""
         cdef InList listed = self.selector
-        cdef Storage items = held_by(call, listed.index)
+        cdef Storage items = pointee_of(call, listed.index)
         listed.prepare(call)
-        return items.source[:max((<Amount>listed.needs).of(call), 0)]
+        return items.source[:max((<RequiredSize>listed.needs).of(call), 0)]
 
 
 @cython.final
@@ -48,18 +48,18 @@ cdef class RestOfBuffer(Kind):
 
 
 cdef enum:
-    SMALLEST_ROOM = 8  # since the headers are vague about whether a flag is one byte or four
+    SMALLEST_VALUE_BYTES = 8  # since the headers are vague about whether a flag is one byte or four
 
 
-cdef Storage room_for(Kind kind, Py_ssize_t size):
-    cdef Storage room = new_storage(max(kind.size, size, <Py_ssize_t>SMALLEST_ROOM), 1)
-    room.length = size
-    room.source = kind
-    return room
+cdef Storage value_storage(Kind kind, Py_ssize_t size):
+    cdef Storage storage = new_storage(max(kind.size, size, <Py_ssize_t>SMALLEST_VALUE_BYTES), 1)
+    storage.length = size
+    storage.source = kind
+    return storage
 
 
-cdef object read_room(Storage room):
-    return (<Kind>room.source).read(room, room.pointer)
+cdef object read_value(Storage storage):
+    return (<Kind>storage.source).read(storage, storage.pointer)
 
 
 @cython.final
@@ -88,14 +88,14 @@ cdef class SelectedOut(Selected):
             size = (<Parameter>self.size).number(call)
         elif not self.needs_storage and self.use_stack(call, kind):
             return 0
-        cdef Storage room = room_for(kind, size)
-        hold(call, self.index, room)
-        call.slots[self.index].pointer = room.pointer
+        cdef Storage storage = value_storage(kind, size)
+        hold(call, self.index, storage)
+        call.slots[self.index].pointer = storage.pointer
         return 0
 
     cdef inline bint use_stack(self, Call* call, Kind kind) noexcept:
-        cdef Py_ssize_t size = max(kind.size, <Py_ssize_t>SMALLEST_ROOM)
-        cdef char* start = claim_room(call, size, 16) if isinstance(kind, (Integer, StructKind)) else NULL
+        cdef Py_ssize_t size = max(kind.size, <Py_ssize_t>SMALLEST_VALUE_BYTES)
+        cdef char* start = claim_stack(call, size, 16) if isinstance(kind, (Integer, StructKind)) else NULL
         if start == NULL:
             return False
         call.slots[self.index].pointer = memset(start, 0, size)
@@ -103,8 +103,8 @@ cdef class SelectedOut(Selected):
         return True
 
     cdef object result(self, Call* call):
-        held = held_by(call, self.index)
-        return read_room(held) if type(held) is Storage else (<Kind>held).load(<char*>call.slots[self.index].pointer)
+        pointee = pointee_of(call, self.index)
+        return read_value(pointee) if type(pointee) is Storage else (<Kind>pointee).load(<char*>call.slots[self.index].pointer)
 
 
 @cython.final
@@ -117,12 +117,12 @@ cdef class SelectedIn(Selected):
 
     cdef int prepare(self, Call* call) except -1:
         cdef Kind kind = self.kind_for((<Parameter>self.selector).argument(call))
-        cdef Storage room = room_for(kind, kind.size)
-        kind.assign(room, room.pointer, self.argument(call), None)
+        cdef Storage storage = value_storage(kind, kind.size)
+        kind.assign(storage, storage.pointer, self.argument(call), None)
         if isinstance(kind, FixedBytes):
-            room.length = len(read_room(room))
-        hold(call, self.index, room)
-        call.slots[self.index].pointer = room.pointer
+            storage.length = len(read_value(storage))
+        hold(call, self.index, storage)
+        call.slots[self.index].pointer = storage.pointer
         return 0
 
 
@@ -143,7 +143,7 @@ cdef class SizeOf(Parameter):
         return 0
 
     cdef int prepare(self, Call* call) except -1:
-        call.outputs[self.index].integer = (<Held>held_by(call, (<Parameter>self.value).index)).length
+        call.outputs[self.index].integer = (<Pointee>pointee_of(call, (<Parameter>self.value).index)).length
         call.slots[self.index].pointer = &call.outputs[self.index]
         return 0
 
@@ -167,23 +167,23 @@ cdef class SelectedOutList(Selected):
 
     cdef int prepare(self, Call* call) except -1:
         cdef tuple members = self.selectors(call)
-        cdef Storage room, pointers = new_storage(len(members), sizeof(void*))
+        cdef Storage storage, pointers = new_storage(len(members), sizeof(void*))
         cdef Kind kind
         if self.sizes is not None:
             (<Parameter>self.sizes).prepare(call)
-            sizes = (<Storage>held_by(call, (<Parameter>self.sizes).index)).source
+            sizes = (<Storage>pointee_of(call, (<Parameter>self.sizes).index)).source
         pointers.source = []
         for i, member in enumerate(members):
             kind = self.kind_for(member)
-            room = room_for(kind, kind.size if self.sizes is None else int(sizes[i]))
-            (<char**>pointers.pointer)[i] = room.pointer
-            pointers.source.append(room)
+            storage = value_storage(kind, kind.size if self.sizes is None else int(sizes[i]))
+            (<char**>pointers.pointer)[i] = storage.pointer
+            pointers.source.append(storage)
         hold(call, self.index, pointers)
         call.slots[self.index].pointer = pointers.pointer
         return 0
 
     cdef object result(self, Call* call):
-        return [read_room(room) for room in (<Storage>held_by(call, self.index)).source]
+        return [read_value(storage) for storage in (<Storage>pointee_of(call, self.index)).source]
 
 
 @cython.final
@@ -205,13 +205,13 @@ cdef class OptionValues(Selected):
 
     cdef int prepare(self, Call* call) except -1:
         cdef tuple options = self.selectors(call)
-        cdef Held held
+        cdef Pointee pointee
         cdef Py_ssize_t i
         values = self.argument(call)
         if values is not None and not isinstance(values, (list, tuple)):
             raise TypeError(f"expected a list or tuple, not {type_name(values)}")
         values = tuple(values or ())
-        (<Amount>(<InList>self.selector).needs).require(call, len(values), False)
+        (<RequiredSize>(<InList>self.selector).needs).require(call, len(values), False)
         cdef Storage slots = new_storage(len(options), sizeof(void*))
         cdef uintptr_t* words = <uintptr_t*>slots.pointer
         for i in range(len(options)):
@@ -221,13 +221,13 @@ cdef class OptionValues(Selected):
                 name_the_place(error, f"the value of {options[i].name}")
                 raise
         for i in range(len(options)):
-            held = slots.held_at(<char*>&words[i])
+            pointee = slots.pointee_at(<char*>&words[i])
             size_option = self.sized_by.get(options[i])
-            if held is not None and size_option in options:
+            if pointee is not None and size_option in options:
                 size = words[<Py_ssize_t>options.index(size_option)]
-                if size > held.length:
+                if size > pointee.length:
                     name = options[i].name
-                    raise LengthError(f"{name} has a length of {held.length}, but its size is given as {size}")
+                    raise LengthError(f"{name} has a length of {pointee.length}, but its size is given as {size}")
         hold(call, self.index, slots)
         call.slots[self.index].pointer = slots.pointer if options else NULL
         return 0
@@ -237,5 +237,5 @@ cdef class OptionValues(Selected):
 cdef class OptionNumber(Integer):
     """An option's number, which goes in the slot itself. Options that need no value take None."""
 
-    cdef Held store(self, char* where, value):
+    cdef Pointee store(self, char* where, value):
         return Integer.store(self, where, 0 if value is None else value)

@@ -7,7 +7,7 @@ cdef class StructKind(Kind):
     cdef tuple fields
     cdef dict defaults
     cdef bytes mask  # 0 for padding
-    cdef list bounds  # of its own pointer fields and those of the structs inside it
+    cdef list length_rules  # of its own pointer fields and those of the structs inside it
 
     cdef Struct require(self, value):
         if not is_instance(value, self.root):
@@ -68,10 +68,10 @@ cdef class StructKind(Kind):
 
     cdef int check(self, Storage owner, char* where) except -1:
         """Before the library sees the struct: is everything that was assigned to its pointers long enough?"""
-        cdef Bound bound
+        cdef LengthRule rule
         if owner.kept is not None:
-            for bound in self.bounds:
-                bound.check(owner, where)
+            for rule in self.length_rules:
+                rule.check(owner, where)
         return 0
 
     cdef int mark_fields(self, char* mask) except -1:
@@ -87,7 +87,7 @@ cdef class StructKind(Kind):
         """Return what equality compares: the bytes without padding, and assigned lists in place of their addresses."""
         cdef Storage bits = new_storage(self.size, 1)
         cdef Py_ssize_t i
-        cdef Held held
+        cdef Pointee pointee
         if self.mask is None:
             self.mark_fields(bits.pointer)
             self.mask = bits.pointer[:self.size]
@@ -96,9 +96,9 @@ cdef class StructKind(Kind):
         lists = {}
         for offset in owner.kept or ():
             i = offset - (where - owner.pointer)
-            held = owner.held_at(where + i) if 0 <= i < self.size else None
-            if isinstance(held, Storage) and held.field and isinstance((<Field>held.field).kind, ListPointer):
-                lists[i] = (<Field>held.field).kind.read(owner, where + i)
+            pointee = owner.pointee_at(where + i) if 0 <= i < self.size else None
+            if isinstance(pointee, Storage) and pointee.field and isinstance((<Field>pointee.field).kind, ListPointer):
+                lists[i] = (<Field>pointee.field).kind.read(owner, where + i)
                 memset(bits.pointer + i, 0, sizeof(void*))
         return bits.pointer[:self.size], lists
 
@@ -158,12 +158,12 @@ cdef class Struct:
         return 0
 
     @cython.final
-    cdef Held hold(self):
-        cdef Reference held = Reference.__new__(Reference)
-        held.target = self.ready()
-        held.pointer = self.where
-        held.length = kind_for(type(self)).size
-        return held
+    cdef Pointee hold(self):
+        cdef Reference pointee = Reference.__new__(Reference)
+        pointee.target = self.ready()
+        pointee.pointer = self.where
+        pointee.length = kind_for(type(self)).size
+        return pointee
 
     def getPtr(self):
         """Return the struct's address."""
@@ -202,7 +202,7 @@ cdef class Struct:
 
 @cython.final
 @cython.no_gc
-cdef class Reference(Held):
+cdef class Reference(Pointee):
     """A pointer into a Python object."""
 
     cdef object target
@@ -232,10 +232,10 @@ cdef class BufferStruct(Struct):
     @classmethod
     def from_buffer(cls, buffer):
         """View a buffer of exactly the struct's size, or copy it if it is read-only."""
-        cdef Buffer held = hold_buffer(buffer)
-        if held.length != kind_for(cls).size:
-            raise LengthError(f"a {cls.__name__} has {kind_for(cls).size} bytes, but the buffer has {held.length}")
-        return cls.from_ptr(<uintptr_t>held.pointer, held.view.readonly, held)
+        cdef Buffer pointee = hold_buffer(buffer)
+        if pointee.length != kind_for(cls).size:
+            raise LengthError(f"a {cls.__name__} has {kind_for(cls).size} bytes, but the buffer has {pointee.length}")
+        return cls.from_ptr(<uintptr_t>pointee.pointer, pointee.view.readonly, pointee)
 
     @classmethod
     def from_data(cls, data):

@@ -24,6 +24,7 @@ call = api.call
 __all__ = [
     "abandon_work",
     "arrays",
+    "basic",
     "batched_copies",
     "call",
     "capture",
@@ -41,7 +42,6 @@ __all__ = [
     "launches",
     "linker",
     "managed_memory",
-    "memory",
     "memsets",
     "modules",
     "multi_device_launches",

@@ -49,8 +49,8 @@ def _bind_primary_context() -> Context:
 
 class RuntimeApi(Api):
     def bind(self, symbol: str) -> Binding | None:
-        twin = rt.TWINS.get(symbol)
-        return super().bind(symbol) or (driver_api.bind(twin) if twin else None)
+        equivalent = rt.DRIVER_EQUIVALENTS.get(symbol)
+        return super().bind(symbol) or (driver_api.bind(equivalent) if equivalent else None)
 
     def before(self, needs_init: bool) -> None:
         if needs_init:
