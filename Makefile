@@ -60,8 +60,8 @@ report: develop
 	$(BIN)/python -m codegen report > headers/api-report.txt.new
 	mv headers/api-report.txt.new headers/api-report.txt
 
-# What the tests compare against. Without these they skip, and say why. The driver library needs micromamba.
-references: $(PEER) build/toolkits/12.9 build/toolkits/13.0 build/driver
+# What the tests compare against. Without these they skip, and say why. The driver libraries need micromamba.
+references: $(PEER) build/toolkits/12.9 build/toolkits/13.0 build/driver build/driver-12.9
 
 $(PEER):
 	$(PYTHON) -m venv build/peer
@@ -74,6 +74,9 @@ build/toolkits/%: | $(VENV)/ready
 
 build/driver:
 	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge cuda-compat=13.2.0
+
+build/driver-12.9:
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge cuda-compat=12.9.1
 
 install: $(VENV)/ready
 	$(PIP) --no-build-isolation --editable '.[all]'

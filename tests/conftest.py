@@ -42,6 +42,12 @@ def real_driver():
 
 
 @pytest.fixture(scope="session")
+def real_driver_12_9():
+    """The folder that holds NVIDIA's libcuda.so.1 for CUDA 12.9."""
+    return _optional("TENON_REAL_DRIVER_12_9", "build/driver-12.9/cuda-compat", "NVIDIA's CUDA 12.9 driver library")
+
+
+@pytest.fixture(scope="session")
 def other_toolkit():
     """Gives the roots of another CUDA release's header wheels."""
     from cuda.toolchain.toolkit import wheel_roots
