@@ -6,7 +6,6 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import re
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .compiler import ToolchainError
+from .sizes import parse_size
 
 _REMEDY = "Set TENON_CACHE_DIR to a folder of your own."
 
@@ -86,10 +86,10 @@ def cache_limit(default: int) -> int:
     setting = os.environ.get("TENON_CACHE_SIZE", "").strip()
     if not setting:
         return default
-    size = re.fullmatch(r"(\d+) *([KMG]?)(?:I?B)?", setting.upper())
+    size = parse_size(setting)
     if size is None:
         raise ToolchainError(f"TENON_CACHE_SIZE={setting!r} is not a size. Write it as 500M or 2G, or 0 for no cache.")
-    return int(size[1]) << {"": 0, "K": 10, "M": 20, "G": 30}[size[2]]
+    return size
 
 
 def cached_bytes(area: str, key: str, build: Callable[[], bytes], *, limit: int) -> bytes:
