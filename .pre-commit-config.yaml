@@ -14,7 +14,7 @@ repos:
         types_or: [python, pyi]
       - id: cython-lint
         name: cython-lint
-        entry: .venv/bin/cython-lint
+        entry: sh -c 'PATH="$PWD/.venv/bin:$PATH" cython-lint "$@"' --  # it runs pycodestyle from PATH
         language: system
         files: \.(pyx|pxd|pxi)$
       - id: no-generated-files
