@@ -20,9 +20,11 @@ print(json.dumps({{symbol: [addresses[symbol], exported(name)] for symbol, name 
 
 
 @pytest.mark.parametrize("per_thread", ["0", "1"])
-@pytest.mark.parametrize("name", ["driver", "runtime"])
-def test_each_symbol_is_the_one_that_a_c_program_links_to(models, real_driver, name, per_thread):
-    model = models[name]
+@pytest.mark.parametrize(
+    ("name", "installed"), [("driver", "real_driver"), ("driver", "real_driver_12_9"), ("runtime", "real_driver")]
+)
+def test_each_symbol_is_the_one_that_a_c_program_links_to(request, models, name, installed, per_thread):
+    model, real_driver = models[name], request.getfixturevalue(installed)
     functions = [function for function in model.functions.values() if not function.inline]
     linked = {f.symbol: f.per_thread_symbol if per_thread == "1" else f.symbol for f in functions}
     file = "libcuda.so.1" if name == "driver" else f"libcudart.so.{model.version // 1000}"
@@ -31,7 +33,7 @@ def test_each_symbol_is_the_one_that_a_c_program_links_to(models, real_driver, n
     if per_thread == "1":  # C programs get an inline wrapper, and the driver hands out its own equivalent
         assert found.pop("cuGetProcAddress_v2", [1])[0]
     assert [symbol for symbol, (ours, exported) in found.items() if ours != exported] == []
-    assert sum(bool(ours) for ours, _ in found.values()) > 0.9 * len(found)
+    assert sum(bool(ours) for ours, _ in found.values()) > 0.8 * len(found)
     assert (sum(symbol != other for symbol, other in linked.items()) > 50) == (per_thread == "1")
 
 
@@ -64,6 +66,37 @@ except utils.FunctionNotFoundError as error:
     message = recorder.run(script, recording_driver.parent).stdout
     assert '"cuCtxGetId" not found' in message
     assert "CUDA 12.0 or later" in message
+
+
+@pytest.mark.skipif(driver.CUDA_VERSION < 13000, reason="no function of this build is newer than the driver")
+def test_a_newer_form_of_a_function_raises_on_the_real_12_9_driver(real_driver_12_9):
+    script = """
+from cuda.bindings import driver as d
+from cuda.bindings._internal.utils import FunctionNotFoundError
+for call in (lambda: d.cuCtxSynchronize_v2(0), lambda: d.cuMemcpyBatchAsync([], [], [], 0, [], [], 0, 0)):
+    try:
+        call()
+    except FunctionNotFoundError as error:
+        print("It needs CUDA 13.0 or later" in str(error))
+print(d.cuCtxSynchronize()[0].name)
+"""
+    assert recorder.run(script, real_driver_12_9).stdout.split() == ["True", "True", "CUDA_ERROR_NOT_INITIALIZED"]
+
+
+HOOKED_DRIVER = """
+static int wrapper(void) { return 0; }
+int cuDriverGetVersion(int *version) { *version = 12000; return 0; }
+int cuGetProcAddress_v2(const char *name, void **found) { *found = wrapper; return 0; }
+"""
+
+
+def test_wrappers_that_a_tool_hands_out_are_used_up_to_the_drivers_version(tmp_path):
+    find_compiler().run(["-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libcuda.so.1"], HOOKED_DRIVER)
+    script = """
+from cuda.bindings._internal.driver import _inspect_function_pointer as address
+print(*[address(name) != 0 for name in ("__cuInit", "__cuCtxGetId", "__cuGreenCtxCreate")])
+"""
+    assert recorder.run(script, tmp_path).stdout.split() == ["True", "True", "False"]
 
 
 def test_import_loads_nothing(recording_driver):

@@ -1,6 +1,16 @@
 from cpython.object cimport PyObject
 
 
+cdef extern from * nogil:
+    # Any thread may be the first to look a function up.
+    """
+    #define tenon_published(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+    #define tenon_publish(place, pointer) __atomic_store_n(place, pointer, __ATOMIC_RELEASE)
+    """
+    void* published "tenon_published"(void** place)
+    void publish "tenon_publish"(void** place, void* pointer)
+
+
 cdef struct Symbol:
     void* address  # NULL until the first call
     PyObject* library
@@ -17,7 +27,7 @@ cdef class Library:
     cdef str remedy
     cdef str version_function
     cdef object resolver
-    cdef void* handle  # of a real library, once it is open
+    cdef void* handle  # of a real library, published last when it is opened
     cdef void* get_proc_address
     cdef bint per_thread
     cdef Symbol* symbols
@@ -31,8 +41,10 @@ cdef class Library:
 
 
 cdef void* resolve(Symbol* symbol) noexcept nogil
+cdef void note_created(void* handle) noexcept nogil
 
 
 cdef inline void* address_of(Symbol* symbol) noexcept nogil:
     """Return the function's address, or NULL with a Python exception set."""
-    return symbol.address if symbol.address != NULL else resolve(symbol)
+    cdef void* address = published(&symbol.address)
+    return address if address != NULL else resolve(symbol)

@@ -1,11 +1,19 @@
+# cython: freethreading_compatible=True
 """Open NVIDIA's libraries on first use, and find each function when it is first called."""
 
 cimport cython
 from cpython.exc cimport PyErr_SetObject
 from libc.stdint cimport uint64_t, uintptr_t
-from libc.stdlib cimport getenv
-from posix.dlfcn cimport RTLD_GLOBAL, RTLD_NOW, dlerror, dlopen, dlsym
 
+from os import environ
+
+
+cdef extern from "_parts/system.h":
+    const char* DRIVER_FILE "TENON_DRIVER_FILE"
+    const char* NVML_FILE "TENON_NVML_FILE"
+    const char* COMPILER "TENON_COMPILER"
+    void* open_system_library "tenon_open_system_library"(const char* file) except NULL
+    void* exported "tenon_exported"(void* library, const char* name) nogil
 
 cdef extern from "Python.h" nogil:
     bint Py_IsInitialized()
@@ -13,6 +21,7 @@ cdef extern from "Python.h" nogil:
 
 ctypedef int (*GetProcAddress)(const char*, void**, int, uint64_t, int*) noexcept nogil
 ctypedef int (*GetVersion)(int*, int*) noexcept nogil
+ctypedef int (*GetDriverVersion)(int*) noexcept nogil
 
 # The values of CUdriverProcAddress_flags. The loader is built without NVIDIA's headers.
 cdef enum:
@@ -20,7 +29,10 @@ cdef enum:
     PER_THREAD_STREAM = 2
 
 # The display driver installs these, so the system's loader is the only place to look.
-cdef dict DRIVER_LIBRARIES = {"cuda": b"libcuda.so.1", "nvml": b"libnvidia-ml.so.1"}
+cdef dict DRIVER_LIBRARIES = {"cuda": DRIVER_FILE, "nvml": NVML_FILE}
+
+# The values of compiler handles that were destroyed, until a library hands the same value out again.
+destroyed_handles = {}
 
 
 class FunctionNotFoundError(RuntimeError):
@@ -31,17 +43,21 @@ class NotSupportedError(RuntimeError):
     """The installed library cannot be used with these bindings."""
 
 
-cdef str setting(const char* name):
-    cdef const char* value = getenv(name)
-    return value.decode("utf-8", "replace").strip() if value != NULL else ""
+def get_c_compiler():
+    """Return the name and version of the C compiler that built the bindings."""
+    return COMPILER.decode()
+
+
+cdef str setting(str name):
+    return environ.get(name, "").strip()
 
 
 cdef bint simulating() except -1:
-    return setting(b"CUDA_SIM").lower() not in ("", "0", "false", "no", "off")
+    return setting("CUDA_SIM").lower() not in ("", "0", "false", "no", "off")
 
 
 cdef bint per_thread_default_stream() except -1:
-    value = setting(b"CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
+    value = setting("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM")
     try:
         return int(value or "0") != 0
     except ValueError:
@@ -60,7 +76,7 @@ cdef class SharedObject:
     cdef readonly str path
 
     def __call__(self, str name):
-        return <uintptr_t>dlsym(self.handle, name.encode())
+        return <uintptr_t>exported(self.handle, name.encode())
 
 
 cdef class Library:
@@ -84,26 +100,30 @@ cdef class Library:
         self.count += 1
 
     cdef int open(self) except -1:
-        if self.resolver is not None:
-            return 0
+        cdef bint per_thread
+        cdef list addresses = []
+        with cython.critical_section(self):
+            if self.resolver is not None:
+                return 0
         per_thread = self.name in ("cuda", "cudart") and per_thread_default_stream()
         if simulating():
             import cuda.sim
             resolver = cuda.sim.resolver(self.name, self._open_real)
         else:
             resolver = self._open_real()
-        # Opening can release the GIL. The first thread to finish decides.
-        if self.resolver is not None:
-            return 0
-        self.per_thread = per_thread
-        if isinstance(resolver, SharedObject):
-            self.get_proc_address = dlsym((<SharedObject>resolver).handle, b"cuGetProcAddress_v2")
-            self.handle = (<SharedObject>resolver).handle
-        else:  # this resolver needs Python, which may be gone by the time of a function's first call
-            for i in range(self.count):
-                name = self.symbols[i].per_thread_name if per_thread else self.symbols[i].name
-                self.symbols[i].address = <void*><uintptr_t>resolver(name.decode())
-        self.resolver = resolver
+        # Any other resolver needs Python, which may be gone by the time of a function's first call.
+        if not isinstance(resolver, SharedObject):
+            addresses = [resolver(name_of(&self.symbols[i], per_thread).decode()) for i in range(self.count)]
+        # Several threads can get this far. The first decides.
+        with cython.critical_section(self):
+            if self.resolver is not None:
+                return 0
+            self.resolver, self.per_thread = resolver, per_thread
+            for i in range(len(addresses)):
+                publish(&self.symbols[i].address, <void*><uintptr_t>addresses[i])
+            if isinstance(resolver, SharedObject):
+                self.get_proc_address = exported((<SharedObject>resolver).handle, b"cuGetProcAddress_v2")
+                publish(&self.handle, (<SharedObject>resolver).handle)
         return 0
 
     def _open_real(self):
@@ -111,9 +131,10 @@ cdef class Library:
         if self.name in DRIVER_LIBRARIES:
             file = DRIVER_LIBRARIES[self.name]
             found.path = file.decode()
-            found.handle = dlopen(file, RTLD_NOW | RTLD_GLOBAL)
-            if found.handle == NULL:
-                raise self._not_found(dlerror().decode("utf-8", "replace"))
+            try:
+                found.handle = open_system_library(file)
+            except OSError as error:
+                raise self._not_found(error) from None
             return found
         try:
             from cuda import pathfinder
@@ -155,27 +176,36 @@ cdef class Library:
         return {self.symbols[i].name.decode(): <uintptr_t>find(&self.symbols[i]) for i in range(self.count)}
 
 
+cdef inline const char* name_of(Symbol* symbol, bint per_thread) noexcept nogil:
+    return symbol.per_thread_name if per_thread else symbol.name
+
+
+cdef bint driver_is_older(void* handle, int version) noexcept nogil:
+    cdef GetDriverVersion get_version = <GetDriverVersion>exported(handle, b"cuDriverGetVersion")
+    cdef int installed = 0
+    return get_version != NULL and get_version(&installed) == 0 and 0 < installed < version
+
+
 cdef void* find(Symbol* symbol) noexcept nogil:
     """Look a function up if its library is open. Destructors in C++ get here after Python has shut down."""
+    cdef void* handle = published(&(<Library>symbol.library).handle)
+    if handle == NULL:
+        return published(&symbol.address)
     cdef GetProcAddress get_proc_address = <GetProcAddress>(<Library>symbol.library).get_proc_address
     cdef bint per_thread = (<Library>symbol.library).per_thread
-    cdef void* handle = (<Library>symbol.library).handle
+    cdef int status = 0, version = symbol.per_thread_version if per_thread else symbol.version
+    cdef uint64_t flags = PER_THREAD_STREAM if per_thread else LEGACY_STREAM
+    cdef void* linked = exported(handle, name_of(symbol, per_thread))
     cdef void* address = NULL
-    cdef int status = 0
-    if handle == NULL:
-        return symbol.address
-    # Tools that wrap the driver hook cuGetProcAddress, so prefer it to dlsym.
+    # Tools that wrap the driver hook cuGetProcAddress, so prefer it to the exported symbol.
     if get_proc_address == NULL or not symbol.version:
-        address = dlsym(handle, symbol.per_thread_name if per_thread else symbol.name)
-    elif get_proc_address(
-        symbol.base_name,
-        &address,
-        symbol.per_thread_version if per_thread else symbol.version,
-        PER_THREAD_STREAM if per_thread else LEGACY_STREAM,
-        &status,
-    ) != 0:
-        address = NULL  # the driver is older than this form of the function
-    symbol.address = address
+        address = linked
+    elif get_proc_address(symbol.base_name, &address, version, flags, &status) != 0:
+        address = NULL
+    # Before CUDA 13, a driver that lacks this form of the function gives an older one, with other parameters.
+    elif address != NULL and address != linked and driver_is_older(handle, version):
+        address = NULL
+    publish(&symbol.address, address)
     return address
 
 
@@ -191,8 +221,9 @@ cdef void* resolve_or_set_error(Symbol* symbol) noexcept with gil:
     cdef Library library = <Library>symbol.library
     try:
         library.open()
-        if find(symbol) != NULL:
-            return symbol.address
+        address = find(symbol)
+        if address != NULL:
+            return address
         since = f" It needs CUDA {version_text(symbol.version)} or later." if symbol.version else ""
         error = FunctionNotFoundError(
             f'Function "{symbol.name.decode()}" not found in the installed lib{library.name}.{since} {library.remedy}'
@@ -201,6 +232,13 @@ cdef void* resolve_or_set_error(Symbol* symbol) noexcept with gil:
         error = raised
     PyErr_SetObject(type(error), error)
     return NULL
+
+
+cdef void note_created(void* handle) noexcept nogil:
+    """Called at the C level, since dependants make handles there and then pass them to the Python functions."""
+    if Py_IsInitialized():
+        with gil:
+            destroyed_handles.pop(<uintptr_t>handle, None)
 
 
 if simulating():

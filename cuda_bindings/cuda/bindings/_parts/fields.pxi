@@ -133,7 +133,7 @@ cdef list length_rules_of(StructKind kind, dict needs):
     needs = dict(needs)
     for field in kind.fields:
         if isinstance(field.kind, StructKind):
-            length_rules += [(<LengthRule>nested).moved_by(field.offset) for nested in (<StructKind>field.kind).length_rules]
+            length_rules += [rule.moved_by(field.offset) for rule in (<StructKind>field.kind).length_rules]
         elif isinstance(field.kind, ListPointer):
             needs.setdefault(field.name, None)
     for path, formula in needs.items():
