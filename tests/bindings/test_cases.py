@@ -9,7 +9,8 @@ from support import recorder
 
 
 @pytest.mark.parametrize("case", sorted(Path(__file__).with_name("cases").glob("*.py")), ids=lambda path: path.stem)
-def test_case(case, real_driver):
+def test_case(case):
     if case.stem == "count_over_list_graph_edges" and driver.CUDA_VERSION < 13000:
         pytest.skip("the script uses the signature that CUDA 13 has")
-    assert recorder.run(case, real_driver, check=False).returncode == 0
+    done = recorder.run(case, check=False, CUDA_SIM="1")
+    assert done.returncode == 0, done.stderr

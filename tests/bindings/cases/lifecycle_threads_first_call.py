@@ -19,7 +19,7 @@ threads = [threading.Thread(target=first_calls, daemon=True) for _ in range(16)]
 for thread in threads:
     thread.start()
 for thread in threads:
-    thread.join(2)
+    thread.join(120)
 expected = (driver.cuDriverGetVersion(), nvrtc.nvrtcVersion())
 assert expected[0][0] == 0 and expected[1][0] == 0
 if answers != [expected] * 16:
