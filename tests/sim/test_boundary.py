@@ -56,11 +56,14 @@ def test_what_the_coverage_page_lists_is_implemented_and_fits_its_prototype(libr
 
 
 def test_runtime_calls_are_generated_only_where_the_arguments_agree():
-    from cuda.sim._generated.runtime import TWINS
+    from cuda.sim._generated.runtime import DRIVER_EQUIVALENTS
 
-    assert TWINS["cudaMemPoolCreate"] == "cuMemPoolCreate" and TWINS["cudaHostRegister"] == "cuMemHostRegister_v2"
+    assert (
+        DRIVER_EQUIVALENTS["cudaMemPoolCreate"] == "cuMemPoolCreate"
+        and DRIVER_EQUIVALENTS["cudaHostRegister"] == "cuMemHostRegister_v2"
+    )
     # These have a namesake with as many parameters, which takes contexts for devices or another struct.
-    assert not TWINS.keys() & {"cudaMemcpyPeer", "cudaMemcpy3D", "cudaGraphAddKernelNode"}
+    assert not DRIVER_EQUIVALENTS.keys() & {"cudaMemcpyPeer", "cudaMemcpy3D", "cudaGraphAddKernelNode"}
 
 
 @isolated()
@@ -96,7 +99,7 @@ def test_no_call_crashes_on_null_and_small_arguments():
 
 
 def test_an_exception_inside_a_call_becomes_a_status(context, monkeypatch, capfd):
-    monkeypatch.setattr("cuda.sim.driver.memory.basic.current_context", lambda: 1 / 0)
+    monkeypatch.setattr("cuda.sim.driver.memory.memory_management.current_context", lambda: 1 / 0)
     with fails("UNKNOWN"):
         cu.cuMemGetInfo()
     assert "ZeroDivisionError" in capfd.readouterr().err
@@ -316,3 +319,12 @@ def test_a_forked_child_cannot_use_the_device():
     if not (child := os.fork()):
         os._exit(int(driver.cuMemAlloc(4)[0]) * 10 + int(driver.cuInit(0)[0]))
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 33
+
+
+@isolated()
+def test_a_python_without_memfd_create_runs_kernels():
+    vars(os).pop("memfd_create", None)
+    start()
+    address = cu.cuMemAlloc(32 << 20)  # large enough to be mapped from a file
+    launch(kernel("fill"), address, np.int32(3))
+    assert download(address) == [3]

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 
 import pytest
@@ -11,6 +12,12 @@ from cuda.bindings import driver, runtime
 from support.device import cu, fails, host_view, isolated, kernel, launch, new_stream, pinned, rt, start, struct
 
 pytestmark = pytest.mark.cuda_sim
+
+
+def unnamed_file():
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
+
 
 OPAQUE, WIN32, TIMELINE = 1, 2, 9
 
@@ -58,7 +65,7 @@ def calls(request, context):
 
 @pytest.fixture
 def file(context):
-    descriptor = os.memfd_create("semaphore")
+    descriptor = unnamed_file()
     yield descriptor
     store(descriptor, 2**64 - 1)  # so that a failed test leaves no stream waiting
     os.close(descriptor)
@@ -168,7 +175,7 @@ def test_only_a_successful_import_takes_the_descriptor(file, tmp_path):
 @isolated(CUDA_SIM=1, CUDA_SIM_STRICT=1)
 def test_strict_mode_runs_the_work_before_a_signal():
     start()
-    calls, file, stream, (data, address) = Calls(cu), os.memfd_create("semaphore"), new_stream(), pinned(1)
+    calls, file, stream, (data, address) = Calls(cu), unnamed_file(), new_stream(), pinned(1)
     semaphore = calls.adopt(os.dup(file), TIMELINE)
     launch(kernel("fill"), address, 3, stream=stream)
     calls.submit("Signal", semaphore, stream, 1)

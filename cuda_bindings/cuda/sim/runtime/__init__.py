@@ -3,21 +3,9 @@
 Calls that are a driver call under another name are found when the package is built. These modules hold the rest.
 """
 
+# ruff: noqa: F401
+
 from . import arrays, copies, devices, graphs, launches, memory, properties, semaphores, system, textures
 from .api import api
 
 call = api.call
-
-__all__ = [
-    "arrays",
-    "call",
-    "copies",
-    "devices",
-    "graphs",
-    "launches",
-    "memory",
-    "properties",
-    "semaphores",
-    "system",
-    "textures",
-]

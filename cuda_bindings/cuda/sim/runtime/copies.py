@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from .._generated import runtime as rt
 from ..cdata import Struct
-from ..driver.execution.streams import Stream
 from ..driver.memory import copies
 from ..driver.memory.arrays import Array
 from ..driver.memory.copies import ARRAY, DEVICE, HOST, UNIFIED, Copy, copy_in, copy_now
 from ..driver.model.attributes import MAX_PITCH
 from ..driver.model.machine import Device
+from ..driver.model.stream import Stream
 from ..errors import require
 from .api import entry, entry_for, primary_context
 

@@ -9,6 +9,7 @@ from ..dispatch import Nullable
 from ..driver.execution import contexts, events, streams
 from ..driver.execution.events import Event
 from ..driver.model.machine import Context, Device, machine
+from ..driver.model.stream import Stream
 from ..errors import require, require_flags
 from ..threads import this_thread
 from .api import current_device, entry, entry_for, primary_context, runtime_thread
@@ -102,7 +103,7 @@ def cudaExecutionCtxGetId(context: Context, result: Pointer) -> None:
 @entry
 def cudaExecutionCtxStreamCreate(result: Pointer, context: Context, flags: int, priority: int) -> None:
     require_flags(flags, cu.CU_STREAM_NON_BLOCKING)
-    result.set(streams.Stream(context.check(), flags, priority).handle)
+    result.set(Stream(context.check(), flags, priority).handle)
 
 
 @entry

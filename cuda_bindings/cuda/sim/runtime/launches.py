@@ -5,11 +5,11 @@ from __future__ import annotations
 from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
-from ..driver.execution.streams import Stream
 from ..driver.kernels import functions, launches, multi_device_launches
 from ..driver.kernels.functions import Entry, Kernel, as_function
 from ..driver.kernels.launches import Shape
 from ..driver.model.machine import Device
+from ..driver.model.stream import Stream
 from ..errors import CudaError
 from .api import entry
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
-from ..driver.execution.streams import Stream
-from ..driver.memory import basic
+from ..driver.memory import memory_management
 from ..driver.memory.memsets import Memset, fill_now
 from ..driver.model import allocations
 from ..driver.model.attributes import PITCH_ALIGNMENT
 from ..driver.model.machine import current_context
+from ..driver.model.stream import Stream
 from ..errors import require
 from ..ptx.frontend.layout import round_up
 from .api import entry
@@ -21,12 +21,12 @@ def cudaMalloc(result: Pointer, size: int) -> None:
     current_context()
     result.set(0)
     if size:
-        basic.cuMemAlloc_v2(result, size)
+        memory_management.cuMemAlloc_v2(result, size)
 
 
 @entry
 def cudaMallocManaged(result: Pointer, size: int, flags: int) -> None:
-    basic.cuMemAllocManaged(result, size, flags)
+    memory_management.cuMemAllocManaged(result, size, flags)
 
 
 @entry
@@ -43,7 +43,7 @@ def cudaMalloc3D(result: Struct, extent: Struct) -> None:
 
 @entry
 def cudaFree(address: int) -> None:
-    basic.cuMemFree_v2(address)
+    memory_management.cuMemFree_v2(address)
 
 
 @entry

@@ -10,7 +10,7 @@ from ...ptx.frontend.layout import round_up
 from ...threads import this_thread
 from ..api import entry, entry_for
 from ..model.attributes import STREAM_PRIORITIES, attributes
-from ..model.capture import forbid_while_capturing_in
+from ..model.captures import forbid_while_capturing_in
 from ..model.machine import Context, Device, context_or_current, current_context, machine, top_context
 from ..model.scheduler import scheduler
 

@@ -10,14 +10,13 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require, require_flags
 from ..api import entry, entry_for
-from ..model import capture as recording
-from ..model import pages
-from ..model.capture import Capture
+from ..model import captures, pages
+from ..model.captures import Capture
 from ..model.handles import Resource
 from ..model.machine import Context, current_context
 from ..model.scheduler import Style, Task, poll_until, scheduler
+from ..model.stream import Stream
 from ..model.work import Edges, Work
-from .streams import Stream
 
 
 class Event(Resource):
@@ -45,7 +44,7 @@ class Event(Resource):
     def check_outside_capture(self, status: int = cu.CUDA_ERROR_CAPTURED_EVENT) -> None:
         self.context.check()
         if self.captured:
-            if self.captured[0] in recording.active:
+            if self.captured[0] in captures.active:
                 self.captured[0].invalidate("the event was recorded during a capture", status)
             raise CudaError("the event was last recorded during a capture that has ended")
 
@@ -154,7 +153,7 @@ def cuStreamWaitEvent(stream: Stream, event: Event, flags: int) -> None:
 
 
 def _join_capture(stream: Stream, capture: Capture, nodes: Edges) -> None:
-    require(capture in recording.active, "the event was last recorded during a capture that has ended")
+    require(capture in captures.active, "the event was last recorded during a capture that has ended")
     capture.check()
     if stream.is_legacy:
         capture.invalidate("the legacy stream cannot join a capture", cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
@@ -168,7 +167,7 @@ def _join_capture(stream: Stream, capture: Capture, nodes: Edges) -> None:
 @entry
 def cuEventQuery(event: Event) -> None:
     event.check_outside_capture()
-    recording.forbid_unsafe_call()
+    captures.forbid_unsafe_call()
     if not event.is_complete():
         raise CudaError("the event has not happened", cu.CUDA_ERROR_NOT_READY)
 
@@ -176,7 +175,7 @@ def cuEventQuery(event: Event) -> None:
 @entry
 def cuEventSynchronize(event: Event) -> None:
     event.check_outside_capture()
-    recording.forbid_unsafe_call()
+    captures.forbid_unsafe_call()
     event.context.wait(event.awaited(event.context))
 
 
@@ -197,12 +196,12 @@ def elapsed_time(milliseconds: Pointer, start: Event, end: Event) -> None:
 @entry
 def cuCtxRecordEvent(context: Context, event: Event) -> None:
     require(event.context is context.check(), "the event belongs to another context", cu.CUDA_ERROR_INVALID_HANDLE)
-    recording.forbid_while_capturing_in(context)
+    captures.forbid_while_capturing_in(context)
     event.record(context, scheduler.of_context(context))
 
 
 @entry
 def cuCtxWaitEvent(context: Context, event: Event) -> None:
-    recording.forbid_while_capturing_in(context.check())
+    captures.forbid_while_capturing_in(context.check())
     event.check_outside_capture(cu.CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
     context.barrier = scheduler.submit(context, [context.barrier, *event.awaited(context)])

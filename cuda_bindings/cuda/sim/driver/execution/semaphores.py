@@ -23,8 +23,8 @@ from ..api import entry
 from ..model.handles import Resource
 from ..model.machine import Context, context_or_current, current_context
 from ..model.scheduler import Style, Task, poll_until, scheduler
+from ..model.stream import Stream
 from ..model.work import Work
-from .streams import Stream
 
 _BINARY = cu.CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD
 _TIMELINE = cu.CU_EXTERNAL_SEMAPHORE_HANDLE_TYPE_TIMELINE_SEMAPHORE_FD
@@ -86,7 +86,7 @@ def _check_file(descriptor: int) -> None:
     except OSError:
         raise CudaError(f"{descriptor} is not an open file descriptor", cu.CUDA_ERROR_OPERATING_SYSTEM) from None
     if not stat.S_ISREG(status.st_mode) or status.st_nlink or status.st_size not in (0, _WORD) or mode != os.O_RDWR:
-        reason = "a simulated semaphore is an unnamed, writable file of 0 or 8 bytes: make one with os.memfd_create"
+        reason = "a semaphore here is an unnamed, writable file of 0 or 8 bytes, as tempfile.TemporaryFile makes"
         raise CudaError(reason, cu.CUDA_ERROR_NOT_SUPPORTED, loud=True)
 
 

@@ -9,8 +9,8 @@ from ..api import entry
 from ..model import allocations
 from ..model.machine import Context
 from ..model.scheduler import Style, poll_until
+from ..model.stream import Stream
 from ..model.work import Work
-from .streams import Stream
 
 _WAITS = {cu.CU_STREAM_MEM_OP_WAIT_VALUE_32: "I", cu.CU_STREAM_MEM_OP_WAIT_VALUE_64: "Q"}
 _WRITES = {cu.CU_STREAM_MEM_OP_WRITE_VALUE_32: "I", cu.CU_STREAM_MEM_OP_WRITE_VALUE_64: "Q"}

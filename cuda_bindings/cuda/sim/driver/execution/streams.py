@@ -3,137 +3,21 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Self
 
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
-from ...threads import exclusively, this_thread
+from ...threads import exclusively
 from ..api import entry
-from ..model import capture as recording
-from ..model.attributes import STREAM_PRIORITIES
-from ..model.capture import Capture
-from ..model.handles import Resource
-from ..model.machine import Context, current_context
+from ..model import captures
+from ..model.machine import current_context
 from ..model.pages import require_mapped
-from ..model.scheduler import Style, Task, scheduler
-from ..model.work import PLAIN_EDGE, HostFunction, Work
+from ..model.scheduler import Style, scheduler
+from ..model.stream import STREAM_ATTRIBUTES, Stream
+from ..model.work import HostFunction, Work
 
 _StreamCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
-_STREAM_ATTRIBUTES = (
-    cu.CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
-    cu.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY,
-    cu.CU_LAUNCH_ATTRIBUTE_PRIORITY,
-    cu.CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
-    cu.CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
-)
-
-
-class Stream(Resource):
-    noun = "stream"
-
-    def __init__(self, context: Context, flags: int = 0, priority: int = 0) -> None:
-        super().__init__(context)
-        self.context = context
-        self.flags = flags
-        self.capture: Capture | None = None
-        self.attributes = {name: Struct.new("CUlaunchAttributeValue") for name in _STREAM_ATTRIBUTES}
-        self.attributes[cu.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY].syncPolicy = cu.CU_SYNC_POLICY_AUTO
-        self.set_priority(priority)
-        self.lent: object = None  # memory that the program may read until its next call on this stream
-        self._tail: Task | None = None
-
-    @classmethod
-    def lookup(cls, handle: int) -> Self:
-        if handle > cu.CU_STREAM_PER_THREAD:
-            stream = super().lookup(handle)
-            stream.context.check()
-            return stream
-        context = current_context()
-        if handle == cu.CU_STREAM_PER_THREAD or (not handle and this_thread.per_thread_stream):
-            holder, name = context.per_thread, "stream"
-        else:
-            holder, name = context, "legacy_stream"  # type: ignore[assignment]
-        default: Self | None = getattr(holder, name, None)
-        if default is None:
-            default = cls(context)
-            default.destroy()  # the program knows it only by its fixed handle
-            context.resources[default] = None
-            setattr(holder, name, default)
-        return default
-
-    @property
-    def is_legacy(self) -> bool:
-        return self is self.context.legacy_stream
-
-    @property
-    def is_blocking(self) -> bool:
-        """Whether its work is ordered with that of the legacy stream."""
-        return not self.flags & cu.CU_STREAM_NON_BLOCKING
-
-    def set_priority(self, priority: int) -> None:
-        least, greatest = STREAM_PRIORITIES
-        self.attributes[cu.CU_LAUNCH_ATTRIBUTE_PRIORITY].priority = max(greatest, min(least, priority))
-
-    def blocked_by_capture(self) -> Capture | None:
-        """Return a capture that using this stream would make depend on work outside it."""
-        if recording.active and self.is_legacy:
-            for capture in recording.active:
-                if any(stream.context is self.context and stream.is_blocking for stream in capture.frontiers):
-                    return capture
-        return None
-
-    def predecessors(self) -> list[Task]:
-        """Return what new work must follow. That has no meaning during a capture."""
-        if self.capture:
-            self.capture.check()
-            self.capture.invalidate("this call cannot be captured")
-        if capture := self.blocked_by_capture():
-            reason = "the legacy stream cannot be used while a blocking stream is being captured"
-            capture.invalidate(reason, cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
-        context = self.context
-        tasks = [self._tail, context.barrier]
-        if self.is_legacy:
-            tasks += context.blocking_tails.values()
-        elif self.is_blocking and context.legacy_stream:
-            tasks.append(context.legacy_stream._tail)
-        return [task for task in tasks if task and not task.done]
-
-    def submit(self, work: Work) -> Task | None:
-        """Add work to the stream, or to the graph that it is being captured into."""
-        if capture := self.capture:
-            capture.check()
-            capture.frontiers[self] = {capture.graph.add(work, capture.frontiers[self]): PLAIN_EDGE}
-            return None
-        return self.append(work.schedule(self.context, self.predecessors()))
-
-    def append(self, task: Task) -> Task:
-        """Make a task that follows `predecessors` the end of the stream."""
-        self._tail = task
-        if self.is_legacy:
-            self.context.blocking_tails.clear()
-        elif self.is_blocking and not task.done:
-            self.context.blocking_tails[self] = task
-        return task
-
-    def perform(self, work: Work) -> None:
-        """Do work in stream order, and return when it is done."""
-        scheduler.wait(self.predecessors())
-        self.context.check()
-        work.run()
-
-    def destroy(self) -> None:
-        super().destroy()
-        tails = self.context.blocking_tails  # which keeps destroyed streams until they are seen to have finished
-        self.context.blocking_tails = {stream: task for stream, task in tails.items() if not task.done}
-        if self.capture and self.capture.origin is self:
-            self.capture.end()
-
-
-def default_stream() -> Stream:
-    """Return the stream of calls that take none."""
-    return Stream.lookup(0)
 
 
 class HostCall(Work):
@@ -178,7 +62,7 @@ def cuStreamQuery(stream: Stream) -> None:
 @entry
 def cuStreamSynchronize(stream: Stream) -> None:
     tasks = stream.predecessors()
-    recording.forbid_unsafe_call()
+    captures.forbid_unsafe_call()
     stream.context.wait(tasks)
 
 
@@ -220,13 +104,13 @@ def cuStreamGetGreenCtx(stream: Stream, green_context: Pointer) -> None:
 
 @entry
 def cuStreamGetAttribute(stream: Stream, attribute: int, value: Struct) -> None:
-    require(attribute in _STREAM_ATTRIBUTES, f"{attribute} is not a stream attribute")
+    require(attribute in STREAM_ATTRIBUTES, f"{attribute} is not a stream attribute")
     value.assign(stream.attributes[attribute])
 
 
 @entry
 def cuStreamSetAttribute(stream: Stream, attribute: int, value: Struct) -> None:
-    require(attribute in _STREAM_ATTRIBUTES, f"{attribute} is not a stream attribute")
+    require(attribute in STREAM_ATTRIBUTES, f"{attribute} is not a stream attribute")
     if attribute == cu.CU_LAUNCH_ATTRIBUTE_PRIORITY:
         stream.set_priority(value.priority)
     else:

@@ -10,7 +10,6 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require, require_flags
 from ..api import entry
-from ..execution.streams import Stream
 from ..kernels.launches import Launch
 from ..memory.copies import Copy
 from ..memory.graph_memory import MemoryWork
@@ -18,6 +17,7 @@ from ..memory.memsets import Memset
 from ..model.handles import Resource
 from ..model.machine import Context, current_context
 from ..model.scheduler import Task, scheduler
+from ..model.stream import Stream
 from ..model.work import Graph, Node, UserObject, Work
 from . import graph_nodes
 from .subgraphs import Child, Conditional

@@ -10,7 +10,7 @@ from ..api import entry
 from ..execution.system import write_file
 from ..kernels.launches import Launch
 from ..memory.graph_memory import MemoryWork
-from ..model import capture as recording
+from ..model import captures
 from ..model.enums import members
 from ..model.pages import require_mapped
 from ..model.work import PLAIN_EDGE, Edges, Graph, Node, UserObject
@@ -69,7 +69,7 @@ def cuGraphCreate(result: Pointer, flags: int) -> None:
 @entry
 def cuGraphDestroy(graph: Graph) -> None:
     require(not graph.owner, "the graph belongs to a node")
-    capturing = any(capture.graph is graph for capture in recording.active)
+    capturing = any(capture.graph is graph for capture in captures.active)
     require(not capturing, "the graph is being captured into", cu.CUDA_ERROR_ILLEGAL_STATE)
     graph.destroy()
 
@@ -90,7 +90,7 @@ def cuGraphNodeFindInClone(result: Pointer, original: Node, clone: Graph) -> Non
 def cuGraphDestroyNode(node: Node) -> None:
     _check_removable(node.graph)
     node.destroy()
-    for capture in recording.active:
+    for capture in captures.active:
         for frontier in capture.frontiers.values():
             frontier.pop(node, None)
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from ...errors import require
 from ..api import entry
-from ..execution.streams import Stream, default_stream
 from ..model.pages import require_mapped
+from ..model.stream import Stream, default_stream
 from .functions import Function
 from .launches import Launch, Shape, wait_if_launches_block
 

@@ -14,12 +14,12 @@ from ...errors import CudaError, require
 from ...threads import exclusively
 from ..api import entry
 from ..execution.events import Event, cuEventRecord
-from ..execution.streams import Stream
 from ..model import allocations, pages
 from ..model.attributes import MAX_BLOCK, MAX_GRID, MAX_THREADS, MULTIPROCESSORS
 from ..model.enums import members
 from ..model.machine import Context, machine, translated_errors
 from ..model.scheduler import Style, Task, scheduler
+from ..model.stream import Stream
 from ..model.work import Work
 from .clusters import check_clusters
 from .functions import Entry, Function, as_function

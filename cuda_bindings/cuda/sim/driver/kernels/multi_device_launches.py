@@ -8,9 +8,9 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import require, require_flags
 from ..api import entry
-from ..execution.streams import Stream
 from ..model.machine import machine
 from ..model.scheduler import scheduler
+from ..model.stream import Stream
 from .functions import Entry
 from .launches import Launch, cooperative, pack_arguments, shapes_of, wait_if_launches_block
 

@@ -14,7 +14,7 @@ from ..model.attributes import attributes
 from ..model.enums import members
 from ..model.handles import Resource
 from ..model.machine import Context, Device, current_context
-from . import basic
+from . import memory_management
 
 ChannelKind = Literal["unsigned", "signed", "float"]
 
@@ -60,12 +60,12 @@ class Array(Resource):
         self.row_bytes: int = descriptor.Width * self.element.size
         self.rows: int = max(descriptor.Height, 1)
         self.slices: int = max(descriptor.Depth, 1)
-        self.storage = basic.allocate(Kind.ARRAY, self.row_bytes * self.rows * self.slices)
+        self.storage = memory_management.allocate(Kind.ARRAY, self.row_bytes * self.rows * self.slices)
         self.is_level = False
         super().__init__(context)
 
     def free(self) -> None:
-        basic.free(self.storage)
+        memory_management.free(self.storage)
         self.destroy()
 
 

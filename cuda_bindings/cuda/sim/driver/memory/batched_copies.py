@@ -7,8 +7,8 @@ from ...cdata import Pointer, Struct
 from ...dispatch import Nullable
 from ...errors import require, require_flags
 from ..api import entry
-from ..execution.streams import Stream
 from ..model.scheduler import Style
+from ..model.stream import Stream
 from ..model.work import Work
 from .arrays import Array
 from .copies import ARRAY, UNIFIED, Copy, copy_in

@@ -9,12 +9,12 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ..api import entry, entry_for
-from ..execution.streams import Stream, default_stream
 from ..model import allocations, pages
 from ..model.allocations import Allocation
 from ..model.attributes import MAX_PITCH
 from ..model.machine import Context, context_or_current
 from ..model.scheduler import Style, scheduler
+from ..model.stream import Stream, default_stream
 from ..model.work import Work
 from .arrays import Array
 

@@ -15,8 +15,8 @@ from ..execution.events import Event, SharedEvent
 from ..model import allocations, pages
 from ..model.allocations import Allocation, Kind
 from ..model.machine import current_context
+from ..model.pool import Pool
 from ..model.scheduler import Style, forbid_in_callback, scheduler
-from .pools import Pool
 
 _HANDLE = struct.Struct("8sIIQQ32x")  # what it stands for, process, descriptor, inode, size
 _MEMORY, _POOLED, _EVENT = b"sim.mem.", b"sim.pool", b"sim.evnt"

@@ -8,10 +8,10 @@ from ...cdata import Pointer, Struct
 from ...errors import CudaError, require, require_flags
 from ...ptx.frontend.layout import round_up
 from ..api import entry
-from ..execution.streams import Stream
 from ..model import allocations, pages
 from ..model.allocations import Allocation
 from ..model.machine import Device, machine
+from ..model.stream import Stream
 from ..model.work import Work
 from .batched_copies import spread
 from .memsets import Memset

@@ -9,9 +9,9 @@ from ..._generated import driver as cu
 from ...cdata import Struct
 from ...errors import require
 from ..api import entry
-from ..execution.streams import Stream, default_stream
 from ..model import allocations
 from ..model.scheduler import Style
+from ..model.stream import Stream, default_stream
 from ..model.work import Work
 from .copies import BRIEF_BYTES
 

@@ -16,7 +16,7 @@ from .handles import next_serial
 from .machine import Context, Device, machine
 
 if TYPE_CHECKING:
-    from ..memory.pools import Pool
+    from .pool import Pool
 
 GRANULE = 512  # of the device's free memory
 

@@ -23,8 +23,8 @@ from .handles import Resource, next_serial
 from .scheduler import Task, scheduler
 
 if TYPE_CHECKING:
-    from ..execution.streams import Stream
-    from ..memory.pools import Pool
+    from .pool import Pool
+    from .stream import Stream
 
 _DEFAULT_LIMITS = {
     cu.CU_LIMIT_STACK_SIZE: 1024,

@@ -11,7 +11,7 @@ import os
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from ... import ptx
+from ... import memory_files, ptx
 from ..._generated import driver as cu
 from ...errors import CudaError
 from ...ptx.frontend.layout import round_up
@@ -174,7 +174,7 @@ def require_mapped(address: int, what: str, size: int = 1) -> None:
 def new_file(size: int, *, fresh: bool = False) -> int:
     """Return the descriptor of a file in memory."""
     try:
-        file = os.memfd_create("cuda.sim")
+        file = memory_files.create("cuda.sim")
         os.ftruncate(file, size)
     except OSError as error:
         raise CudaError(f"cannot create shared memory: {error.strerror}", cu.CUDA_ERROR_OUT_OF_MEMORY) from None

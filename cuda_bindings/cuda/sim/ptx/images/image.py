@@ -7,6 +7,7 @@ import mmap
 import os
 from collections.abc import Sequence
 
+from ... import memory_files
 from .. import limits
 from ..errors import PtxError, invalid_image, too_much_ptx
 from . import cubin, elf, fatbin
@@ -23,7 +24,7 @@ class _Memory:
         self._write = ctypes.CDLL("libc.so.6").pwrite
         self._write.restype = ctypes.c_ssize_t
         self._write.argtypes = ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int64
-        self.file = os.memfd_create("image")
+        self.file = memory_files.create("image")
 
     def attempt(self, address: int, size: int) -> bytes | None:
         if not 0 < address < 1 << 63 or self._write(self.file, address, size, 0) != size:

@@ -12,7 +12,7 @@ from .machine import Context
 from .work import Edges, Graph
 
 if TYPE_CHECKING:
-    from ..execution.streams import Stream
+    from .stream import Stream
 
 
 class Capture:

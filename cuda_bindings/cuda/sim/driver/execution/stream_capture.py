@@ -8,9 +8,9 @@ from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
 from ...threads import this_thread
 from ..api import entry
-from ..model.capture import Capture
+from ..model.captures import Capture
+from ..model.stream import Stream
 from ..model.work import PLAIN_EDGE, Edges, Graph, ancestry
-from .streams import Stream
 
 _NULL = Pointer("Q", 0)
 
