@@ -152,3 +152,15 @@ def test_nvidias_own_bindings_can_drive_it(peer_python):
         print("tenon" in __version__, result.decode(), int(d.cuCtxGetDevice()[1]))"""
     done = run([str(peer_python), "-I", "-c", code])
     assert done.stdout == "False ok 0\n", done.stderr
+
+
+@pytest.mark.parametrize("ask", ["sim.enable()", "sim.preload()", "sim.resolver('cuda', None)"])
+def test_windows_is_pointed_to_wsl(ask):
+    code = f"""
+import sys
+from cuda import sim
+import cuda.sim.pytest_plugin
+assert not sys.modules.keys() & {{"cuda.sim.driver", "cuda.sim.ptx", "cuda.sim.memory_files"}}
+sys.platform = "win32"
+{ask}"""
+    assert "run it under WSL" in run([sys.executable, "-c", code]).stderr.splitlines()[-1]

@@ -18,6 +18,7 @@ class EntryPoint:
     legacy_symbol: str  # without the suffix of the per-thread default stream
     result: str
     parameters: tuple[str, ...]
+    since: int  # the first driver that has it, or 0 where the headers do not say
 
     @property
     def releases(self) -> bool:
@@ -42,8 +43,9 @@ class Abi:
             if not function.inline:
                 result = self.code(function.signature.result)
                 parameters = tuple(self.code(parameter.type) for parameter in function.signature.parameters)
+                since = function.lookup.version if function.lookup else 0
                 for symbol in (function.symbol, function.per_thread_symbol):
-                    entry_points[symbol] = EntryPoint(symbol, function.symbol, result, parameters)
+                    entry_points[symbol] = EntryPoint(symbol, function.symbol, result, parameters, since)
         self.entry_points = tuple(entry_points.values())
         self.functions = {entry.symbol: entry for entry in self.entry_points if entry.symbol == entry.legacy_symbol}
 
@@ -65,7 +67,7 @@ class Abi:
     def integer_record_layout(self, name: str) -> tuple[int, int]:
         """Return the size and alignment of a record that is passed by value in the same way as that many bytes."""
         if any(kind == "float" for _, _, kind in self.leaves(name)):
-            raise ValueError(f"{name} is passed by value and holds a float: declare its fields in emit/simulator.py")
+            raise ValueError(f"{name} is passed by value and holds a float: declare its fields in entry_points.py")
         return self._records[name].size, self._records[name].alignment
 
     def leaves(self, name: str, base: int = 0) -> set[tuple[int, int, str]]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from ...model import Model
 from .abi import Abi, EntryPoint
 from .coverage import coverage_page
-from .equivalents import find_equivalents
+from .equivalents import find_equivalents, needed_drivers
 
 _FOLDER = "cuda/sim/_generated"
+_SAMPLE_FUNCTIONS = {"driver": "cuInit", "runtime": "cudaFree"}  # each returns its library's status
 
 # For each scalar code: its C type, and the type and Py_BuildValue code that carry it through `...`.
 _C_TYPES = {
@@ -28,14 +30,22 @@ _C_TYPES = {
 
 def files(models: Mapping[str, Model]) -> dict[str, str]:
     """Return the generated files, by relative path."""
-    abis = {library: Abi(models[library]) for library in ("driver", "runtime") if library in models}
+    abis = {library: Abi(models[library]) for library in _SAMPLE_FUNCTIONS if library in models}
     if "driver" not in abis:
         return {}
-    equivalents = find_equivalents(abis["runtime"], abis["driver"]) if "runtime" in abis else {}
+    driver = abis["driver"]
+    particular = {"driver": [_table("VERSIONS", "dict[str, list[tuple[int, bool, str]]]", _forms(driver.model))]}
+    equivalents = {}
+    if runtime := abis.get("runtime"):
+        equivalents = find_equivalents(runtime, driver)
+        particular["runtime"] = [
+            _table("DRIVER_EQUIVALENTS", "dict[str, str]", equivalents),
+            _table("DRIVER_VERSIONS", "dict[str, int]", needed_drivers(runtime, driver, equivalents)),
+        ]
     result = {f"{_FOLDER}/__init__.py": '"""The C interface of the headers that this build was made from."""\n'}
     for library, abi in abis.items():
         result[f"{_FOLDER}/{library}.c"] = _entry_points(abi)
-        result[f"{_FOLDER}/{library}.py"] = _tables(abi, equivalents if library == "runtime" else None)
+        result[f"{_FOLDER}/{library}.py"] = _tables(abi, particular.get(library, ()))
     result["docs/reference/simulator.rst"] = coverage_page(abis, equivalents)
     return result
 
@@ -47,7 +57,9 @@ def _entry_points(abi: Abi) -> str:
     for name in sorted(by_value):
         size, alignment = abi.integer_record_layout(name)
         lines.append(f"typedef struct {{ _Alignas({alignment}) char bytes[{size}]; }} {name};")
-    lines += [_entry_point(index, entry, abi) for index, entry in enumerate(abi.entry_points)]
+    for index, entry in enumerate(abi.entry_points):
+        definition = _entry_point(index, entry, abi)
+        lines.append(f"#if DRIVER_VERSION >= {entry.since}\n{definition}\n#endif" if entry.since else definition)
     return "\n".join(lines) + "\n"
 
 
@@ -74,34 +86,40 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
     return f"{'int' if returns_status else 'word'} {head} {{ return {call}; }}"
 
 
-def _tables(abi: Abi, equivalents: Mapping[str, str] | None) -> str:
+def _tables(abi: Abi, particular: Iterable[str]) -> str:
     model = abi.model
-    status = model.enum(model.functions["cuInit" if equivalents is None else "cudaFree"].signature.result)
+    status = model.enum(model.functions[_SAMPLE_FUNCTIONS[model.library]].signature.result)
     assert status is not None
     values = {member.name: member.value for enum in model.enums.values() for member in enum.members}
     values |= {name: constant.value for name, constant in model.constants.items() if isinstance(constant.value, int)}
-    lines = [f'"""The {model.library} API as C sees it. cuda.sim.cdata explains the type codes."""', ""]
-    lines += [f"{name} = {value}" for name, value in values.items()]
+    parts = [
+        f'"""The {model.library} API as C sees it. cuda.sim.cdata explains the type codes."""',
+        "\n".join(f"{name} = {value}" for name, value in values.items()),
+        _table("STATUS_NAMES", "dict[int, str]", {member.value: member.name for member in reversed(status.members)}),
+        _table("RECORDS", "dict[str, tuple[int, dict[str, tuple[int, str, int]]]]", abi.records),
+        _table("RECORD_ALIASES", "dict[str, str]", abi.aliases),
+        _table(
+            "ENTRY_POINTS",
+            "dict[str, tuple[str, str, tuple[str, ...]]]",
+            {entry.symbol: (entry.legacy_symbol, entry.result, entry.parameters) for entry in abi.entry_points},
+        ),
+        _table("RELEASING", "set[str]", {entry.symbol for entry in abi.entry_points if entry.releases}),
+        *particular,
+    ]
+    return "\n\n".join(parts) + "\n"
 
-    def table(name: str, annotation: str, entries: Mapping[str, object] | Mapping[int, object]) -> None:
-        lines.extend(["", f"{name}: {annotation} = {{", *(f"    {k!r}: {v!r}," for k, v in entries.items()), "}"])
 
-    table("STATUS_NAMES", "dict[int, str]", {member.value: member.name for member in reversed(status.members)})
-    table("RECORDS", "dict[str, tuple[int, dict[str, tuple[int, str, int]]]]", abi.records)
-    table("RECORD_ALIASES", "dict[str, str]", abi.aliases)
-    table(
-        "ENTRY_POINTS",
-        "dict[str, tuple[str, str, tuple[str, ...]]]",
-        {entry.symbol: (entry.legacy_symbol, entry.result, entry.parameters) for entry in abi.entry_points},
-    )
-    if equivalents is not None:
-        table("DRIVER_EQUIVALENTS", "dict[str, str]", equivalents)
-        return "\n".join(lines) + "\n"
-    versions: dict[str, set[tuple[int, bool, str]]] = {}
-    for function in model.functions.values():
+def _table(name: str, annotation: str, entries: Mapping[Any, object] | set[str]) -> str:
+    rows = map(repr, sorted(entries)) if isinstance(entries, set) else (f"{k!r}: {v!r}" for k, v in entries.items())
+    return "\n".join([f"{name}: {annotation} = {{", *(f"    {row}," for row in rows), "}"])
+
+
+def _forms(driver: Model) -> dict[str, list[tuple[int, bool, str]]]:
+    """Return what cuGetProcAddress chooses from: for each name, versions with their kind of stream and symbol."""
+    forms: dict[str, set[tuple[int, bool, str]]] = {}
+    for function in driver.functions.values():
         if lookup := function.lookup:
-            known = versions.setdefault(lookup.base_name, set())
+            known = forms.setdefault(lookup.base_name, set())
             known.add((lookup.version, False, function.symbol))
             known.add((lookup.per_thread_version, True, function.per_thread_symbol))
-    table("VERSIONS", "dict[str, list[tuple[int, bool, str]]]", {k: sorted(v) for k, v in versions.items()})
-    return "\n".join(lines) + "\n"
+    return {name: sorted(known) for name, known in forms.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Mapping
 
 from .abi import Abi
 
@@ -43,15 +44,30 @@ _RENAMED = {
 }
 
 
+def _namesakes(runtime: Abi, driver: Abi) -> dict[str, list[str]]:
+    """Map each runtime symbol to the forms of the driver function of the same name, oldest first."""
+    forms: dict[str, list[str]] = {}
+    for symbol in sorted(driver.functions):
+        forms.setdefault(_unversioned(symbol), []).append(symbol)
+    names = {symbol: _driver_name(_unversioned(symbol)) for symbol in runtime.functions}
+    return {symbol: forms.get(name, []) for symbol, name in names.items()}
+
+
+def needed_drivers(runtime: Abi, driver: Abi, equivalents: Mapping[str, str]) -> dict[str, int]:
+    """Map runtime symbols to the first driver that has their equivalent, or else their namesake."""
+    return {
+        symbol: driver.functions[equivalents.get(symbol, forms[0])].since
+        for symbol, forms in _namesakes(runtime, driver).items()
+        if forms
+    }
+
+
 def find_equivalents(runtime: Abi, driver: Abi) -> dict[str, str]:
     """Map runtime symbols to the driver symbols of the same name whose arguments have the same layout."""
-    versions: dict[str, list[str]] = {}
-    for symbol in driver.functions:
-        versions.setdefault(_unversioned(symbol), []).append(symbol)
     equivalents = {}
-    for symbol, entry in runtime.functions.items():
-        name = _unversioned(symbol)
-        for candidate in sorted(versions.get(_RENAMED.get(name, "cu" + name.removeprefix("cuda")), [])):
+    for symbol, forms in _namesakes(runtime, driver).items():
+        entry = runtime.functions[symbol]
+        for candidate in forms:
             theirs = driver.functions[candidate].parameters
             if len(theirs) == len(entry.parameters) and all(
                 _interchangeable(runtime, ours, driver, other)
@@ -60,6 +76,10 @@ def find_equivalents(runtime: Abi, driver: Abi) -> dict[str, str]:
                 equivalents[symbol] = candidate
                 break
     return equivalents
+
+
+def _driver_name(name: str) -> str:
+    return _RENAMED.get(name, "cu" + name.removeprefix("cuda"))
 
 
 def _unversioned(symbol: str) -> str:

@@ -22,6 +22,7 @@ settings (environment variables):
   CUDA_SIM_DEVICES=1        number of devices
   CUDA_SIM_MEMORY=4G        memory of each device
   CUDA_SIM_CAPABILITY=8.0   compute capability
+  CUDA_SIM_DRIVER_VERSION=13.0  play an older driver
   CUDA_SIM_STRICT=1         hold work back until something waits for it
   CUDA_SIM_RACE_CHECK=1     report races on shared memory
   CUDA_SIM_WORKERS=N        threads that run one kernel's blocks (default: one for each core)

@@ -15,7 +15,7 @@ from pathlib import Path
 from cuda import toolchain
 
 from . import failures
-from .settings import read_settings
+from .settings import read_settings, require_linux
 
 Resolver = Callable[[str], int]
 
@@ -25,6 +25,7 @@ _boundaries: list[ctypes.CDLL] = []
 
 def preload() -> None:
     """Make the simulator answer in this process to the names ``libcuda.so.1`` and ``libcuda.so``."""
+    require_linux()
     read_settings()
     failures.from_environment()
     _driver()
@@ -35,6 +36,7 @@ def resolver(library: str, open_real: Callable[[], Resolver]) -> Resolver:
 
     `open_real` opens NVIDIA's library and returns its resolver.
     """
+    require_linux()
     if library == "cuda":
         return driver_address
     if library == "cudart":
@@ -92,7 +94,9 @@ def _load_boundary(library: str, *options: str) -> tuple[ctypes.CDLL, Path]:
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
-    library, path = _load_boundary("driver", "-Wl,-soname,libcuda.so.1")
+    from .versions import driver_version  # which loads large tables
+
+    library, path = _load_boundary("driver", "-Wl,-soname,libcuda.so.1", f"-DDRIVER_VERSION={driver_version()}")
     # An empty library that depends on ours gives it a second name.
     ctypes.CDLL(os.fspath(_build("", "-Wl,-soname,libcuda.so", "-Wl,--no-as-needed", os.fspath(path))))
     if _address(ctypes.CDLL("libcuda.so.1"), "cuInit") != _address(library, "cuInit"):

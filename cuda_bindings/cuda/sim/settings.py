@@ -7,6 +7,8 @@ import re
 import sys
 from dataclasses import dataclass
 
+from cuda.toolchain.sizes import parse_size
+
 MAX_DEVICES = 16
 _OFF = ("", "0", "false", "no", "off")
 _ON = ("1", "true", "yes", "on")
@@ -32,8 +34,18 @@ def enabled() -> bool:
     return _text("CUDA_SIM").lower() not in _OFF
 
 
+def require_linux() -> None:
+    """Importing the package must work anywhere, because pytest loads its plugin wherever it is installed."""
+    if sys.platform != "linux":
+        raise RuntimeError(
+            "the CUDA simulator needs Linux. On Windows, run it under WSL (`wsl --install`), "
+            "or unset CUDA_SIM to use a GPU"
+        )
+
+
 def enable() -> None:
     """Turn the simulator on for this process and its children. Call it before importing ``cuda.bindings``."""
+    require_linux()
     if not enabled():
         if any(name.startswith("cuda.bindings.") for name in sys.modules):
             raise RuntimeError("cuda.bindings is already imported: enable the simulator first, or set CUDA_SIM=1")
@@ -78,8 +90,7 @@ def _count(name: str, low: int, high: int) -> int | None:
 
 
 def _memory() -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([KMGT]?)I?B?", _text("CUDA_SIM_MEMORY").upper() or "4G")
-    size = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " ")) if match else 0
+    size = parse_size(_text("CUDA_SIM_MEMORY") or "4G") or 0
     if not 1 << 10 <= size <= 1 << 40:
         raise _refuse("CUDA_SIM_MEMORY", "a size from 1K to 1T, such as 512M or 16G")
     return size
@@ -90,6 +101,18 @@ def _capability() -> int:
     if not match:
         raise _refuse("CUDA_SIM_CAPABILITY", "a compute capability from 5.0, such as 8.6")
     return int(match[1] + match[2])
+
+
+def read_driver_version(newest: int) -> int | None:
+    """Return the release that ``CUDA_SIM_DRIVER_VERSION`` names, as in 13000."""
+    if not (text := _text("CUDA_SIM_DRIVER_VERSION")):
+        return None
+    match = re.fullmatch(r"([0-9]{2})\.([0-9])", text)
+    version = int(match[1]) * 1000 + int(match[2]) * 10 if match else 0
+    if not 12000 <= version <= newest:
+        built_for = f"{newest // 1000}.{newest % 1000 // 10}"
+        raise _refuse("CUDA_SIM_DRIVER_VERSION", f"a CUDA release from 12.0 to {built_for}, which this build is for")
+    return version
 
 
 def _visible(count: int) -> tuple[int, ...]:

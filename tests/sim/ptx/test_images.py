@@ -11,7 +11,7 @@ import pytest
 
 from cuda.bindings import nvjitlink
 from cuda.sim import ptx
-from cuda.sim.ptx.images import elf
+from cuda.toolchain import elf
 from support.ptx import Machine, nvrtc_compile
 from support.ptx_images import CODECS, CUBIN, LTO_IR, PTX, fatbin
 

@@ -9,7 +9,7 @@ from .frontend.syntax import Instruction, Location
 from .native.build import Fault
 from .space import AddressSpace
 
-_SPACE_MASK, _SHARED, _LOCAL, _WRITE = 3, 2, 3, 4  # as in runtime/kernel.h
+_SPACE_MASK, _SHARED, _LOCAL, _WRITE = 3, 2, 3, 4  # as in native/kernel.h
 _NULL_PAGES = 1 << 20
 
 # By kind: the CUresult without its prefix, and a template over the fields of the fault.

@@ -69,7 +69,7 @@ class Kernel:
         self.target, self.ptx_version = function.unit.target, function.unit.version
         self._plan = plan
         self._native: dict[bool, NativeKernel] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @functools.cached_property
     def cluster_registers(self) -> frozenset[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 
 from .._generated import runtime as rt
@@ -14,6 +15,7 @@ from ..driver.model import log
 from ..driver.model.machine import Context, Device, machine
 from ..errors import CudaError, require
 from ..threads import this_thread
+from ..versions import driver_version, release, version_text
 
 
 class RuntimeThread(threading.local):
@@ -23,6 +25,18 @@ class RuntimeThread(threading.local):
 
 runtime_thread = RuntimeThread()
 _retained: set[Device] = set()
+
+
+def initialise() -> None:
+    """Start the driver, which may be older than the runtime only by its minor version."""
+    _require_driver(release(rt.CUDART_VERSION)[0] * 1000, "the runtime", rt.cudaErrorInsufficientDriver)
+    machine.initialise()
+
+
+def _require_driver(needed: int, subject: str, status: int) -> None:
+    if needed > driver_version():
+        reason = f"{subject} needs a driver for CUDA {version_text(needed)}, and CUDA_SIM_DRIVER_VERSION is older"
+        raise CudaError(reason, status)
 
 
 def primary_context(device: Device) -> Context:
@@ -49,12 +63,15 @@ def _bind_primary_context() -> Context:
 
 class RuntimeApi(Api):
     def bind(self, symbol: str) -> Binding | None:
+        if (needed := rt.DRIVER_VERSIONS.get(symbol, 0)) > driver_version():
+            refuse = functools.partial(_require_driver, needed, "this call", rt.cudaErrorCallRequiresNewerDriver)
+            return Binding(lambda *_: refuse(), (None,) * len(rt.ENTRY_POINTS[symbol][2]), needs_init=True)
         equivalent = rt.DRIVER_EQUIVALENTS.get(symbol)
         return super().bind(symbol) or (driver_api.bind(equivalent) if equivalent else None)
 
     def before(self, needs_init: bool) -> None:
         if needs_init:
-            machine.initialise()
+            initialise()
         this_thread.default_context = _bind_primary_context
 
     def interrupted(self) -> None:

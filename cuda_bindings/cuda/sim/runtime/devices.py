@@ -12,13 +12,13 @@ from ..driver.model.machine import Context, Device, machine
 from ..driver.model.stream import Stream
 from ..errors import require, require_flags
 from ..threads import this_thread
-from .api import current_device, entry, entry_for, primary_context, runtime_thread
+from .api import current_device, entry, entry_for, initialise, primary_context, runtime_thread
 
 
 @entry_for("cudaGetDeviceCount", needs_init=False)
 def get_device_count(count: Pointer) -> None:
     count.set(0)
-    machine.initialise()
+    initialise()
     count.set(len(machine.devices))
 
 

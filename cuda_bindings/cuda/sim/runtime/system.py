@@ -7,6 +7,7 @@ from ..cdata import Pointer, lasting_text
 from ..dispatch import Nullable
 from ..driver.execution.system import describe_status, get_proc_address
 from ..threads import this_thread
+from ..versions import driver_version
 from .api import entry, entry_for, runtime_thread
 
 _UNRECOGNISED = "unrecognized error code"
@@ -43,7 +44,7 @@ def get_version(version: Pointer) -> None:
 
 @entry
 def cudaGetDriverEntryPoint(name: str, address: Pointer, flags: int, status: Nullable) -> None:
-    cudaGetDriverEntryPointByVersion(name, address, rt.CUDART_VERSION, flags, status)
+    cudaGetDriverEntryPointByVersion(name, address, min(rt.CUDART_VERSION, driver_version()), flags, status)
 
 
 @entry

@@ -102,7 +102,7 @@ class _Operations(Work):
         semaphores, records = [Semaphore.lookup(handle) for handle in given], parameters.read(count)
         for each in records:
             require_flags(each.flags, 0)  # the only flags are for NvSciSync
-        self._steps = [(semaphore, r.params.fence.value) for semaphore, r in zip(semaphores, records, strict=True)]
+        self.steps = [(semaphore, r.params.fence.value) for semaphore, r in zip(semaphores, records, strict=True)]
         self._handles = Pointer.holding("Q", given)
         self._parameters = Pointer.holding(self.record, records)
 
@@ -113,19 +113,19 @@ class _Operations(Work):
 
     def describe(self, parameters: Struct) -> None:
         parameters.update(
-            extSemArray=self._handles.address, paramsArray=self._parameters.address, numExtSems=len(self._steps)
+            extSemArray=self._handles.address, paramsArray=self._parameters.address, numExtSems=len(self.steps)
         )
         if "ctx" in parameters:
             parameters.ctx = self.context.handle
 
     def check_launch(self, flags: int) -> None:
         self.context.check()
-        for semaphore, _ in self._steps:
+        for semaphore, _ in self.steps:
             semaphore.check()
 
     def update_result(self, replacement: Work) -> int:
         assert isinstance(replacement, _Operations)
-        if len(replacement._steps) != len(self._steps):
+        if len(replacement.steps) != len(self.steps):
             return cu.CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
         return cu.CU_GRAPH_EXEC_UPDATE_SUCCESS
 
@@ -141,7 +141,7 @@ class Signal(_Operations):
         return task
 
     def run(self) -> None:
-        for semaphore, value in self._steps:
+        for semaphore, value in self.steps:
             semaphore.signal(value)
 
 
@@ -151,7 +151,7 @@ class Wait(_Operations):
     style = Style.POLLING
 
     def run(self) -> None:
-        for semaphore, value in self._steps:
+        for semaphore, value in self.steps:
             poll_until(self.context, functools.partial(semaphore.acquire, value))
 
 

@@ -12,6 +12,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, lasting_text, write_text
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
+from ...versions import driver_version
 from ..api import entry, entry_for
 from ..model import log
 from ..model.handles import next_serial
@@ -49,7 +50,7 @@ def initialise(flags: int) -> None:
 
 @entry_for("cuDriverGetVersion", needs_init=False)
 def get_version(version: Pointer) -> None:
-    version.set(cu.CUDA_VERSION)
+    version.set(driver_version())
 
 
 @entry_for("cuGetErrorName", needs_init=False)
@@ -68,9 +69,11 @@ def get_error_string(status: int, text: Pointer) -> None:
 @entry_for("cuGetProcAddress_v2", needs_init=False)
 def get_proc_address(name: str, address: Pointer, version: int, flags: int, status: Nullable) -> None:
     require_flags(flags, cu.CU_GET_PROC_ADDRESS_LEGACY_STREAM | cu.CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
-    require(version <= cu.CUDA_VERSION, f"version {version} is newer than the driver")
+    if driver_version() < 13000:  # such a driver hands out its own form of the function, whatever the arguments
+        version = min(version, driver_version())
+    require(version <= driver_version(), f"version {version} is newer than the driver")
     per_thread = flags == cu.CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
-    known = cu.VERSIONS.get(name, [])
+    known = [form for form in cu.VERSIONS.get(name, []) if form[0] <= driver_version()]
     candidates = [symbol for since, variant, symbol in known if since <= version and variant == per_thread]
     address.set(libraries.driver_address(candidates[-1]) if candidates else 0)
     if status:

@@ -85,7 +85,7 @@ class Conditional(Work):
         self.condition = condition
         self.context = condition.context
         self.kind = kind
-        self._bodies = bodies
+        self.bodies = bodies
         self._handles = Pointer.holding("Q", [body.handle for body in bodies])
 
     @staticmethod
@@ -103,13 +103,13 @@ class Conditional(Work):
 
     @property
     def graphs(self) -> tuple[Graph, ...]:
-        return self._bodies
+        return self.bodies
 
     def cloned(self) -> Work:
-        return Conditional(self.condition, self.kind, tuple(body.clone() for body in self._bodies))
+        return Conditional(self.condition, self.kind, tuple(body.clone() for body in self.bodies))
 
     def check_bodies(self) -> None:
-        for body in self._bodies:
+        for body in self.bodies:
             allowed = all(node.work.node_type in _ALLOWED_IN_BODY for node in body.all_nodes())
             require(allowed, "the body of a conditional node holds a kind of node that it may not")
 
@@ -122,14 +122,14 @@ class Conditional(Work):
         parameters.update(
             handle=self.condition.value.address,
             type=self.kind,
-            size=len(self._bodies),
+            size=len(self.bodies),
             phGraph_out=self._handles.address,
             ctx=self.context.handle,
         )
 
     def update_result(self, replacement: Work) -> int:
         assert isinstance(replacement, Conditional)
-        same = (self.kind, len(self._bodies)) == (replacement.kind, len(replacement._bodies))
+        same = (self.kind, len(self.bodies)) == (replacement.kind, len(replacement.bodies))
         return cu.CU_GRAPH_EXEC_UPDATE_SUCCESS if same else cu.CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
 
 
@@ -140,7 +140,7 @@ class _Plan(Work):
 
     def __init__(self, conditional: Conditional) -> None:
         self._condition, self._kind = conditional.condition, conditional.kind
-        self._bodies = [_flatten(body) for body in conditional.graphs]
+        self.bodies = [_flatten(body) for body in conditional.graphs]
 
     def run(self) -> None:
         value, context = self._condition.value, self._condition.context
@@ -151,7 +151,7 @@ class _Plan(Work):
             self._run_body(value.get() if self._kind == cu.CU_GRAPH_COND_TYPE_SWITCH else int(not value.get()))
 
     def _run_body(self, index: int) -> None:
-        for work in self._bodies[index] if index < len(self._bodies) else ():
+        for work in self.bodies[index] if index < len(self.bodies) else ():
             if work.style is Style.DEVICE:
                 work.run()
             else:

@@ -12,6 +12,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, write_text
 from ...errors import CudaError, require
 from ...ptx import limits
+from ...versions import newest_ptx
 from ..model.machine import machine, translated_errors
 
 # What the driver supplies for conditional graph nodes. A conditional handle is the address of its value.
@@ -84,7 +85,7 @@ def read_file(path: str) -> bytes:
 
 def sources_of(image: bytes) -> list[str]:
     with translated_errors():
-        return ptx.extract_ptx(image, machine.settings.capability)
+        return ptx.extract_ptx(image, machine.settings.capability, newest_ptx())
 
 
 @functools.lru_cache(maxsize=32)

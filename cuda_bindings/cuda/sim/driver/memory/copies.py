@@ -139,10 +139,10 @@ class Copy(Work):
 
     def update_result(self, replacement: Work) -> int:
         assert isinstance(replacement, Copy)
-        same = self._signature() == replacement._signature()
+        same = self.fixed_traits() == replacement.fixed_traits()
         return cu.CU_GRAPH_EXEC_UPDATE_SUCCESS if same else cu.CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
 
-    def _signature(self) -> object:
+    def fixed_traits(self) -> object:
         """What an update may not change: the kinds of memory, and the shape unless it is linear."""
         places = [side.holders[0].home if side.holders else None for side in (self.destination, self.source)]
         return places, self.is_linear or self.extent

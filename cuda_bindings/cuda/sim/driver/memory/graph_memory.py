@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
@@ -46,7 +48,9 @@ class MemoryWork(Work):
 class Allocate(MemoryWork):
     node_type = cu.CU_GRAPH_NODE_TYPE_MEM_ALLOC
 
-    def __init__(self, properties: Struct, size: int, readers: int, writers: int) -> None:
+    def __init__(
+        self, properties: Struct, size: int, readers: int, writers: int, access: Sequence[Struct] = ()
+    ) -> None:
         require(size, "the size is 0")
         device = Device.at(properties.location) or machine.devices[0]
         require(size <= device.total_memory, "the device has less memory than that", cu.CUDA_ERROR_OUT_OF_MEMORY)
@@ -55,8 +59,8 @@ class Allocate(MemoryWork):
         self.allocation = GraphAllocation(Kind.GRAPH, address, size, device, readers=readers, writers=writers)
         self.allocation.on_host = properties.location.type != cu.CU_MEM_LOCATION_TYPE_DEVICE
         self._properties = properties.copy()
-        self._access = Pointer("CUmemAccessDesc", 0)
-        self._access_count = 0
+        self._access = Pointer.holding("CUmemAccessDesc", access) if access else Pointer("CUmemAccessDesc", 0)
+        self._access_count = len(access)
 
     @classmethod
     def from_parameters(cls, parameters: Struct) -> Allocate:
@@ -65,9 +69,7 @@ class Allocate(MemoryWork):
         require(properties.allocType == cu.CU_MEM_ALLOCATION_TYPE_PINNED, "the allocation type must be pinned")
         require(not properties.handleTypes, "the memory of a graph cannot be shared")
         access = Pointer("CUmemAccessDesc", parameters.accessDescs).read(parameters.accessDescCount)
-        work = cls(properties, parameters.bytesize, *apply_access(0, 0, access))
-        if access:
-            work._access, work._access_count = Pointer.holding("CUmemAccessDesc", access), len(access)
+        work = cls(properties, parameters.bytesize, *apply_access(0, 0, access), access)
         parameters.dptr = work.allocation.address
         return work
 

@@ -64,10 +64,10 @@ class Memset(Work):
 
     def update_result(self, replacement: Work) -> int:
         assert isinstance(replacement, Memset)
-        same = self._signature() == replacement._signature()
+        same = self.fixed_traits() == replacement.fixed_traits()
         return cu.CU_GRAPH_EXEC_UPDATE_SUCCESS if same else cu.CU_GRAPH_EXEC_UPDATE_ERROR_PARAMETERS_CHANGED
 
-    def _signature(self) -> object:
+    def fixed_traits(self) -> object:
         """What an update may not change: the kind of memory, and the shape unless it is linear."""
         shape = self._height == 1 or (len(self._element), self._width, self._height, self._pitch)
         return {holder.home for holder in self.holders}, shape

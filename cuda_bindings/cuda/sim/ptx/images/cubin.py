@@ -6,15 +6,15 @@ import re
 import struct
 from collections.abc import Iterator, Sequence
 
+from cuda.toolchain import elf
+
 from ..errors import PtxError, invalid_image
-from . import elf
 from .source_lines import source_directives
 
 PTX_SECTION = ".nv_debug_ptx_txt"
 REGISTERS_PRAGMA = "register_count"  # followed by a function's name and its count
 _ATTRIBUTE = struct.Struct("<BBH")
 _SIZED, _REGISTER_COUNT = 4, 0x2F  # a format and an attribute of .nv.info, as NVIDIA's tools are seen to write them
-_SYMBOL_BYTES = 24
 _NAME = re.compile(rb"[\w$%]{1,4096}(?=\0)")
 
 
@@ -66,7 +66,7 @@ def _register_counts(sections: Sequence[elf.Section]) -> Iterator[tuple[str, int
             form, attribute, size = _ATTRIBUTE.unpack_from(info.data, at)
             if (form, attribute) == (_SIZED, _REGISTER_COUNT):
                 symbol, count = struct.unpack_from("<II", info.data, at + _ATTRIBUTE.size)
-                name = _NAME.match(names, struct.unpack_from("<I", symbols.data, symbol * _SYMBOL_BYTES)[0])
+                name = _NAME.match(names, struct.unpack_from("<I", symbols.data, symbol * elf.SYMBOL.size)[0])
                 if name and 0 < count < 256:
                     yield bytes(name[0]).decode(), count
             at += _ATTRIBUTE.size + size * (form == _SIZED)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import struct
 from collections.abc import Iterator
+from types import ModuleType
 from typing import NamedTuple
 
 from .. import limits
@@ -63,12 +64,16 @@ def entries_of(image: bytes) -> Iterator[Entry]:
         yield Entry(kind, architecture, flags, plain_size, memoryview(image)[start : start + (packed_size or size)])
 
 
-def _zstd(data: bytes, size: int) -> bytes:
+def _codec(module: str, name: str) -> ModuleType:
     try:
-        zstandard = importlib.import_module("zstandard")
+        return importlib.import_module(module)
     except ImportError:
-        remedy = "Run `pip install zstandard`, or build it with --no-compress."
-        raise PtxError(f"the fatbin is compressed with zstd. {remedy}", "CUDA_ERROR_NOT_SUPPORTED") from None
+        remedy = f"Run `pip install {module.partition('.')[0]}`, or build it with --no-compress."
+        raise PtxError(f"the fatbin is compressed with {name}. {remedy}", "CUDA_ERROR_NOT_SUPPORTED") from None
+
+
+def _zstd(data: bytes, size: int) -> bytes:
+    zstandard = _codec("zstandard", "zstd")
     try:
         # A stream never takes more room than we ask for, whatever size the frame claims.
         return bytes(zstandard.ZstdDecompressor().stream_reader(data).read(size))
@@ -77,32 +82,8 @@ def _zstd(data: bytes, size: int) -> bytes:
 
 
 def _lz4(data: bytes, size: int) -> bytes:
-    """Decode an LZ4 block: literals, each run followed by a copy of earlier output."""
-    output, at = bytearray(), 0
-
-    def length(start: int) -> int:
-        nonlocal at
-        more = start == 15
-        while more:
-            start += data[at]
-            more = data[at] == 255
-            at += 1
-        return start
-
+    block = _codec("lz4.block", "LZ4")
     try:
-        while at < len(data) and len(output) < size:
-            token, at = data[at], at + 1
-            count = length(token >> 4)
-            output += data[at : at + count]
-            at += count
-            if at >= len(data) or len(output) >= size:
-                break
-            distance, at = data[at] | data[at + 1] << 8, at + 2
-            count = length(token & 15) + 4
-            if not 0 < distance <= len(output) or len(output) + count > size:
-                raise IndexError
-            start = len(output) - distance
-            output += (output[start : start + count] * -(-count // distance))[:count]
-    except IndexError:
-        raise invalid_image("a fatbin entry does not decompress") from None
-    return bytes(output)
+        return bytes(block.decompress(data, uncompressed_size=size))
+    except block.LZ4BlockError as error:
+        raise invalid_image(f"a fatbin entry does not decompress: {error}") from None

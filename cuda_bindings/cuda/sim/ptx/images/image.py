@@ -2,18 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import mmap
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+
+from cuda.toolchain import elf
 
 from ... import memory_files
 from .. import limits
 from ..errors import PtxError, invalid_image, too_much_ptx
-from . import cubin, elf, fatbin
+from . import cubin, fatbin
 
 _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _TEXT_CHUNK = 1 << 16
+_VERSION = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\.version\s+(\d{1,3})\.(\d{1,3})", re.DOTALL)
+_TOO_NEW = "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
+
+
+@contextlib.contextmanager
+def _reading_elf() -> Iterator[None]:
+    try:
+        yield
+    except elf.ElfError as error:
+        raise invalid_image(str(error)) from None
 
 
 class _Memory:
@@ -51,6 +65,7 @@ class _Memory:
         raise too_much_ptx()
 
 
+@_reading_elf()
 def read_image(address: int) -> bytes:
     """Copy the image at an address. Its own header, or the NUL after PTX, says where it ends."""
     memory = _Memory()
@@ -72,31 +87,56 @@ def _decode(text: bytes) -> str:
     return text.decode("utf-8", "replace")
 
 
-def extract_ptx(image: bytes, capability: int = 80) -> list[str]:
-    """Return the PTX modules that a device of `capability` would run from an image."""
+def extract_ptx(image: bytes, capability: int = 80, newest_ptx: tuple[int, int] | None = None) -> list[str]:
+    """Return the PTX modules that a device of `capability` would run from an image.
+
+    With `newest_ptx`, refuse what a driver that compiles no later version of PTX would.
+    """
+    with _reading_elf():
+        sources, assembled = _extract(image, capability)
+    if newest_ptx:
+        for source in sources:
+            _check_version(source, newest_ptx, assembled=assembled)
+    return sources
+
+
+def _check_version(source: str, newest: tuple[int, int], *, assembled: bool) -> None:
+    if not (match := _VERSION.match(source)):
+        return  # the parser says what is wrong
+    version = int(match[1]), int(match[2])
+    remedy = "Use an older compiler, or raise CUDA_SIM_DRIVER_VERSION."
+    if assembled and version[0] > newest[0]:
+        raise invalid_image(f"the cubin is from a later major version of CUDA than the driver. {remedy}")
+    if not assembled and version > newest:
+        reason = "the PTX has version {}.{}, and the driver compiles up to {}.{}.".format(*version, *newest)
+        raise PtxError(f"{reason} {remedy} A cubin needs only the same major version.", _TOO_NEW)
+
+
+def _extract(image: bytes, capability: int) -> tuple[list[str], bool]:
+    """Return the PTX, and whether a GPU would have machine code to run in its place."""
     if image.startswith(fatbin.MAGIC):
         return _from_fatbin(image, capability)
     if not image.startswith(elf.MAGIC):
         text = image.partition(b"\0")[0]
         if b".version" not in text and not (text.strip() and _decode(b"".join(text[:4096].split())).isprintable()):
             raise invalid_image("it is not PTX, a cubin or a fatbin")
-        return [_decode(text)]
+        return [_decode(text)], False
     if elf.header_of(image).machine == elf.MACHINE_CUDA:
-        return cubin.modules_of(image, capability)
+        return cubin.modules_of(image, capability), True
     embedded = [section for section in elf.sections_of(image) if section.name in _FATBIN_SECTIONS]
     if not embedded:
         raise invalid_image("it is an ELF file for the host, with no device code")
     return _from_fatbin(bytes(embedded[0].data), capability)
 
 
-def _from_fatbin(image: bytes, capability: int) -> list[str]:
+def _from_fatbin(image: bytes, capability: int) -> tuple[list[str], bool]:
     entries = sorted(fatbin.entries_of(image), key=lambda entry: -entry.architecture)
+    cubins = [each for each in entries if each.kind == fatbin.CUBIN and cubin.runs_on(each.architecture, capability)]
     for entry in entries:
         if entry.kind == fatbin.PTX and entry.architecture <= capability:
-            return [_decode(entry.contents().partition(b"\0")[0])]
-    for entry in entries:
-        if entry.kind == fatbin.CUBIN and cubin.runs_on(entry.architecture, capability):
-            return cubin.modules_of(entry.contents(), capability)
+            return [_decode(entry.contents().partition(b"\0")[0])], bool(cubins)
+    if cubins:
+        return cubin.modules_of(cubins[0].contents(), capability), True
     raise PtxError(
         f"the fatbin holds no PTX for sm_{capability} or earlier. "
         f"Build it with -gencode arch=compute_{capability},code=compute_{capability}.",
@@ -106,4 +146,13 @@ def _from_fatbin(image: bytes, capability: int) -> list[str]:
 
 def bundle(sources: Sequence[str]) -> bytes:
     """Return one image, in the form of a cubin, that holds several PTX modules."""
-    return elf.write([(f"{cubin.PTX_SECTION}.{index}", source.encode()) for index, source in enumerate(sources)])
+    sections = [(f"{cubin.PTX_SECTION}.{index}", source.encode()) for index, source in enumerate(sources)]
+    names = b"\0" + b"".join(name.encode() + b"\0" for name, _ in sections) + b".shstrtab\0"
+    body, rows, name_offset = bytearray(), [bytes(elf.SECTION.size)], 1
+    for name, data in (*sections, (".shstrtab", names)):
+        type_ = elf.STRING_TABLE if data is names else elf.PROGRAM_BITS
+        rows.append(elf.SECTION.pack(name_offset, type_, 0, 0, elf.HEADER.size + len(body), len(data), 0, 0, 1, 0))
+        body += data + bytes(-len(data) % 8)
+        name_offset += len(name) + 1
+    start = (elf.MAGIC + b"\x02\x01\x01", 2, elf.MACHINE_CUDA, 1, 0, 0, elf.HEADER.size + len(body), 0, elf.HEADER.size)
+    return elf.HEADER.pack(*start, 0, 0, elf.SECTION.size, len(rows), len(rows) - 1) + body + b"".join(rows)

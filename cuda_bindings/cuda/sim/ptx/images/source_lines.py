@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from .elf import Section
+from cuda.toolchain.elf import Section
 
 PRAGMA = "source_lines"  # followed by triples: a line of PTX, a file's number and a line in that file
 _COPY, _ADVANCE_ADDRESS, _ADVANCE_LINE, _SET_FILE, _CONSTANT_ADVANCE, _FIXED_ADVANCE = 1, 2, 3, 4, 8, 9

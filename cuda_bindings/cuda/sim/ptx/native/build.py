@@ -33,7 +33,7 @@ _GCC_OPTIMISATION = (
 # The optimiser's time grows faster than a kernel does.
 _MAX_OPTIMISED_STATEMENTS = 20_000
 _CACHE_BYTES = 64 << 20
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def _fields(c_type: type, names: str) -> list[tuple[str, type]]:
