@@ -1,23 +1,20 @@
 """Calls from awkward places, and calls that the simulator refuses."""
 
 import ctypes
-import gc
 import importlib
 import os
 import random
-import signal
 import sys
 import threading
 import time
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from cuda import sim
-from cuda.sim import threads
 from cuda.sim._generated import driver as tables
+from cuda.sim.driver.model.scheduler import scheduler
 from support.device import (
     cu,
     download,
@@ -28,7 +25,6 @@ from support.device import (
     kernel,
     launch,
     new_stream,
-    pinned,
     python_command,
     run,
     start,
@@ -49,8 +45,8 @@ def test_what_the_coverage_page_lists_is_implemented_and_fits_its_prototype(libr
     from codegen.emit.simulator import coverage
 
     api = importlib.import_module(f"cuda.sim.{library}.api").api
-    assert coverage._implemented(library).keys() == api._implementations.keys()
-    declared = api._implementations.keys() & api._entry_points.keys()
+    assert coverage.implemented(library).keys() == api.implemented
+    declared = api.implemented & importlib.import_module(f"cuda.sim._generated.{library}").ENTRY_POINTS.keys()
     assert len(declared) > 80
     assert [symbol for symbol in declared if api.bind(symbol) is None] == []
 
@@ -130,84 +126,11 @@ def test_many_threads_at_once(context):
 
 
 @isolated()
-def test_destructors_may_free_memory_at_any_moment():
-    class Buffer:
-        def __init__(self):
-            self.address, self.cycle = cu.cuMemAlloc(512), self
-
-        def __del__(self):
-            cu.cuMemFree(self.address)
-
-    start()
-    add, total, stream = kernel("add"), upload([0]), new_stream()
-    collect, free = host_function(lambda _: gc.collect(0)), cu.cuMemGetInfo()[0]
-    gc.set_threshold(5)
-    for _ in range(200):
-        launch(add, total, np.int32(1), stream=stream)
-        Buffer()
-        cu.cuLaunchHostFunc(stream, collect, 0)
-    cu.cuCtxSynchronize()
-    gc.collect()
-    cu.cuCtxSynchronize()
-    assert (download(total), cu.cuMemGetInfo()[0], gc.get_threshold()[0]) == ([200], free, 5)
-
-
-@isolated()
-def test_a_destructor_may_interrupt_the_first_call_of_a_thread():
-    counts = []
-
-    class Cycle:
-        def __init__(self):
-            self.cycle = self
-
-        def __del__(self):
-            counts.append(cu.cuDeviceGetCount())
-
-    def first_call(threshold):
-        gc.collect()
-        gc.set_threshold(threshold)
-        Cycle()
-        cu.cuCtxGetCurrent()
-
-    start()
-    for threshold in range(1, 30):
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(first_call, threshold).result()
-    gc.collect()
-    assert counts == [1] * 29
-
-
-def test_garbage_is_collected_while_another_thread_is_inside_a_call(context):
-    class Cycle:
-        def __init__(self):
-            self.cycle = self
-
-    inside, done = threading.Event(), threading.Event()
-    with ThreadPoolExecutor(1) as pool:
-        # Stands for a thread that has entered a call and is waiting for the lock.
-        def wait_for_the_lock(pause=threads._pause_gc):
-            pause()
-            if threading.current_thread() is not threading.main_thread() and not threads.this_thread.is_worker:
-                inside.set()
-                done.wait(60)
-
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(threads, "_pause_gc", wait_for_the_lock)
-            pool.submit(cu.cuInit, 0)
-            inside.wait(60)
-            garbage = [weakref.ref(Cycle()) for _ in range(10_000)]
-            cu.cuInit(0)
-            survivors = sum(each() is not None for each in garbage)
-            done.set()
-    assert survivors == 0
-
-
-@isolated()
 def test_the_primary_context_survives_a_retain_during_its_last_release():
     start()
     with ThreadPoolExecutor(1) as pool, held(new_stream()):
         pool.submit(cu.cuDevicePrimaryCtxRelease, 0)
-        while not threads._sleepers:
+        while not any(task.awaited for task in scheduler.pending.copy()):
             time.sleep(0.001)
         start()
         address = upload([5])
@@ -244,71 +167,6 @@ def exit_while_busy():
 def test_a_process_can_exit_with_an_endless_kernel_and_live_objects():
     done = run(python_command(exit_while_busy), timeout=60)
     assert (done.returncode, done.stdout, done.stderr) == (0, "freed with status 0\n", "")
-
-
-def interrupt_an_endless_kernel(number, exception):
-    start()
-    launch(kernel("spin"), pinned(1)[1])
-    threading.Timer(0.2, os.kill, (os.getpid(), number)).start()
-    with pytest.raises(exception):
-        ctypes.CDLL("libcuda.so.1").cuCtxSynchronize()
-        time.sleep(0)
-    with fails("LAUNCH_TIMEOUT"):
-        cu.cuCtxSynchronize()
-    cu.cuDevicePrimaryCtxReset(0)
-    start()
-    assert download(upload([1])) == [1]
-
-
-@isolated()
-def test_ctrl_c_stops_an_endless_kernel():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    interrupt_an_endless_kernel(signal.SIGINT, KeyboardInterrupt)
-
-
-@isolated()
-def test_so_does_any_signal_handler_that_raises():
-    signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
-    interrupt_an_endless_kernel(signal.SIGALRM, ZeroDivisionError)
-
-
-@isolated()
-def test_an_interruption_at_any_point_leaves_streams_working():
-    def interrupt(*_):
-        raise TimeoutError
-
-    start()
-    add, total, stream, chance = kernel("add"), upload([0]), new_stream(blocking=True), random.Random(2)
-    launch(add, total, np.int32(1))
-    signal.signal(signal.SIGALRM, interrupt)
-    for _ in range(300):
-        with pytest.raises(TimeoutError):
-            signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.0001, 0.002))
-            while True:
-                launch(add, total, np.int32(1), stream=stream)
-                cu.cuMemsetD32Async(total, 0, 1, 0)
-    cu.cuCtxSynchronize()
-    cu.cuMemsetD32Async(total, 1, 1, stream)
-    launch(add, total, np.int32(1))
-    assert download(total) == [2]
-
-
-@isolated()
-def test_an_interrupted_wait_raises_only_what_the_handler_raised():
-    def interrupt(*_):
-        raise TimeoutError
-
-    start()
-    stream, chance, nothing = new_stream(), random.Random(2), host_function(lambda _: None)
-    signal.signal(signal.SIGALRM, interrupt)
-    for _ in range(3000):
-        with pytest.raises(TimeoutError):
-            signal.setitimer(signal.ITIMER_REAL, chance.uniform(0.00001, 0.0003))
-            while True:
-                cu.cuLaunchHostFunc(stream, nothing, 0)
-                cu.cuStreamSynchronize(stream)
-    cu.cuCtxSynchronize()
-    assert gc.get_threshold()[0] > 0
 
 
 @isolated()

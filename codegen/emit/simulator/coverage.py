@@ -16,7 +16,7 @@ _REFUSALS = {"driver": "CUDA_ERROR_NOT_SUPPORTED", "runtime": "cudaErrorNotSuppo
 
 def coverage_page(abis: Mapping[str, Abi], equivalents: Mapping[str, str]) -> str:
     """Return the page, as reStructuredText."""
-    families = {library: _implemented(library) for library in abis}
+    families = {library: implemented(library) for library in abis}
     if "runtime" in families:
         shared = {
             symbol: families["driver"][equivalent]
@@ -41,7 +41,7 @@ def coverage_page(abis: Mapping[str, Abi], equivalents: Mapping[str, str]) -> st
     return "\n".join(lines)
 
 
-def _implemented(library: str) -> dict[str, str]:
+def implemented(library: str) -> dict[str, str]:
     """Map each symbol to the module that implements it. The source is read, because importing it needs our output."""
     found = {}
     for path in sorted((_SIMULATOR / library).rglob("*.py")):

@@ -11,6 +11,7 @@ from .coverage import coverage_page
 from .equivalents import find_equivalents, needed_drivers
 
 _FOLDER = "cuda/sim/_generated"
+_UNKNOWN, _DEINITIALIZED = 999, 4  # in both APIs
 _SAMPLE_FUNCTIONS = {"driver": "cuInit", "runtime": "cudaFree"}  # each returns its library's status
 
 # For each scalar code: its C type, and the type and Py_BuildValue code that carry it through `...`.
@@ -51,9 +52,9 @@ def files(models: Mapping[str, Model]) -> dict[str, str]:
 
 
 def _entry_points(abi: Abi) -> str:
-    """Write C that needs no header. It is compiled after the hand-written boundary.c."""
+    """Write C that needs no header. It is compiled after the hand-written boundary.h."""
     by_value = {code for entry in abi.entry_points for code in (entry.result, *entry.parameters) if code in abi.records}
-    lines = [f'const char simulator_package[] = "cuda.sim.{abi.model.library}";']
+    lines = [f'static Library library = {{"cuda.sim.{abi.model.library}"}};']
     for name in sorted(by_value):
         size, alignment = abi.integer_record_layout(name)
         lines.append(f"typedef struct {{ _Alignas({alignment}) char bytes[{size}]; }} {name};")
@@ -78,8 +79,12 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
         passed.append(argument)
         codes += build_code
     returns_status = entry.result in ("i", "I")
-    after_exit = "0" if entry.releases else "DEINITIALIZED" if returns_status else "(word)NO_TEXT"
-    call = "call({})".format(", ".join([str(index), after_exit, f'"({codes})"', *passed]))
+    if returns_status:
+        fallback = f"{0 if entry.releases else _DEINITIALIZED}, {_UNKNOWN}"
+    else:
+        fallback = '(word)"driver shutting down", (word)"unknown error"'
+    arguments = ["&library", str(index), f"(Fallback){{{fallback}}}", f'"({codes})"', *passed]
+    call = f"simulator_call({', '.join(arguments)})"
     head = f"{entry.symbol}({', '.join(declared) or 'void'})"
     if returns_record:
         return f"{entry.result} {head} {{ {entry.result} result = {{0}}; {call}; return result; }}"

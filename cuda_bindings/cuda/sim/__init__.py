@@ -3,8 +3,8 @@
 PYTEST_DONT_REWRITE: that command imports this package before pytest, which would warn that it cannot rewrite it.
 """
 
-from .failures import Failure, clear_faults, fail
-from .leaks import LiveAllocation, live_allocations
+from .failures import Failure, fail
+from .leaks import LiveAllocation, clear_faults, live_allocations
 from .libraries import preload, resolver
 from .settings import SettingError, enable, enabled
 

@@ -21,9 +21,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from . import failures
+from . import failures, threads
 from .cdata import NULL_PAGE, Pointer, Struct, is_record, read_text
-from .errors import CudaError, Interrupted, raised_by_signal_handler, report
+from .errors import CudaError, report
 from .settings import SettingError
 from .threads import exclusively, this_thread
 
@@ -47,14 +47,23 @@ class Binding:
         return self.function(*[convert(value) if convert else value for convert, value in pairs])
 
 
+@dataclass(frozen=True)
+class EntryPoint:
+    name: str  # as programs write it
+    per_thread_stream: bool
+    releases: bool  # whether it only gives a resource back
+    binding: Binding | None
+
+
 class Api:
     """The entry points of one library. Subclasses say what happens around every call."""
 
-    def __init__(self, entry_points: dict[str, tuple[str, str, tuple[str, ...]]]) -> None:
+    def __init__(self, entry_points: dict[str, tuple[str, str, tuple[str, ...]]], releasing: set[str]) -> None:
+        self._releasing = releasing
         self._entry_points = entry_points
         self._symbols = list(entry_points)
         self._implementations: dict[str, list[tuple[Callable[..., Any], bool]]] = {}
-        self._prepared: dict[int, tuple[str, bool, Binding | None]] = {}
+        self._prepared: dict[int, EntryPoint] = {}
 
     def entry(self, function: Implementation) -> Implementation:
         """Mark a function as the implementation of the symbol that it is named after."""
@@ -69,6 +78,11 @@ class Api:
             return function
 
         return register
+
+    @property
+    def implemented(self) -> set[str]:
+        """The symbols that have an implementation, whether or not these headers declare them."""
+        return set(self._implementations)
 
     def bind(self, symbol: str) -> Binding | None:
         """Return the implementation of `symbol` that fits the header, if there is one."""
@@ -86,50 +100,56 @@ class Api:
         return None
 
     def call(self, index: int, arguments: tuple[int, ...]) -> int:
-        """Run entry point number `index`. Only what a signal handler raised escapes, and boundary.c passes it on."""
-        outer = this_thread.per_thread_stream, this_thread.default_context
-        try:
-            return exclusively(self._run, index, arguments)
-        except BaseException as exception:
-            exclusively(self.interrupted)
-            raise (exception.__cause__ if isinstance(exception, Interrupted) else None) or exception from None
-        finally:
-            this_thread.per_thread_stream, this_thread.default_context = outer
+        """Run entry point number `index`."""
+        return exclusively(self._dispatch, index, arguments, this_thread.in_call)
 
-    def before(self, needs_init: bool) -> None:
-        raise NotImplementedError
-
-    def interrupted(self) -> None:
+    def run(self, binding: Binding, arguments: tuple[int, ...]) -> int | None:
+        """Run an implementation, with whatever the API does around every call."""
         raise NotImplementedError
 
     def failed(self, name: str, error: CudaError) -> int:
         """Record a failure, and return the status for the caller."""
         raise NotImplementedError
 
-    def _run(self, index: int, arguments: tuple[int, ...]) -> int:
-        name = self._symbols[index]
-        try:
-            name, this_thread.per_thread_stream, binding = self._prepared.get(index) or self._prepare(index)
-            if failures.planned and (status := failures.planned_status(name)):
-                raise CudaError("this failure was asked for", status)
-            if binding is None:
-                raise CudaError("the simulator does not implement this call", _NOT_SUPPORTED, loud=True)
-            self.before(binding.needs_init)
-            return binding(arguments) or 0
-        except CudaError as error:
-            return _NOT_READY if error.status == _NOT_READY else self.failed(name, error)
-        except Exception as error:
-            if raised_by_signal_handler(error):
-                raise
-            report(f"internal error in {name}; please report it:\n{traceback.format_exc()}")
-            return self.failed(name, CudaError("internal error", _UNKNOWN))
+    def postpone(self, action: Callable[[], None]) -> None:
+        """Run `action` when the call that this thread is in the middle of has ended."""
+        threads.postpone(action)
 
-    def _prepare(self, index: int) -> tuple[str, bool, Binding | None]:
+    def _dispatch(self, index: int, arguments: tuple[int, ...], nested: bool) -> int:
+        entry = self._prepared.get(index) or self._prepare(index)
+        if failures.planned and (status := failures.planned_status(entry.name)):
+            return self.failed(entry.name, CudaError("this failure was asked for", status))
+        if nested and entry.releases:
+            self.postpone(functools.partial(self._run_postponed, entry, arguments))
+            return 0
+        return self._attempt(entry, arguments)
+
+    def _run_postponed(self, entry: EntryPoint, arguments: tuple[int, ...]) -> None:
+        self._attempt(entry, arguments, loud=True)  # nobody will see its status
+
+    def _attempt(self, entry: EntryPoint, arguments: tuple[int, ...], *, loud: bool = False) -> int:
+        outer, this_thread.per_thread_stream = this_thread.per_thread_stream, entry.per_thread_stream
+        try:
+            return (self.run(entry.binding, arguments) if entry.binding else self.unimplemented(entry.name)) or 0
+        except CudaError as error:
+            error.loud |= loud
+            return _NOT_READY if error.status == _NOT_READY else self.failed(entry.name, error)
+        except Exception:
+            report(f"internal error in {entry.name}; please report it:\n{traceback.format_exc()}")
+            return self.failed(entry.name, CudaError("internal error", _UNKNOWN))
+        finally:
+            this_thread.per_thread_stream = outer
+
+    def unimplemented(self, name: str) -> int:
+        return self.failed(name, CudaError("the simulator does not implement this call", _NOT_SUPPORTED, loud=True))
+
+    def _prepare(self, index: int) -> EntryPoint:
         with contextlib.suppress(SettingError):  # which cuInit reports
             failures.plan_from_environment()
         symbol = self._symbols[index]
         legacy_symbol = self._entry_points[symbol][0]
-        self._prepared[index] = failures.public_name(symbol), symbol != legacy_symbol, self.bind(legacy_symbol)
+        name, binding = failures.public_name(symbol), self.bind(legacy_symbol)
+        self._prepared[index] = EntryPoint(name, symbol != legacy_symbol, symbol in self._releasing, binding)
         return self._prepared[index]
 
 

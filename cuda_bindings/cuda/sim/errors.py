@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import signal
-import traceback
 
 INVALID_VALUE = 1  # in both APIs
 
@@ -17,15 +15,6 @@ class CudaError(Exception):
         super().__init__(reason)
         self.status = status
         self.loud = loud  # the status alone would leave the user guessing, so print the reason too
-
-
-class Interrupted(BaseException):
-    """Carries, as its cause, what a signal handler raised while a call was waiting."""
-
-
-def raised_by_signal_handler(error: BaseException) -> bool:
-    handlers = {getattr(signal.getsignal(number), "__code__", None) for number in signal.valid_signals()}
-    return any(frame.f_code in handlers for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def require(condition: object, reason: str, status: int = INVALID_VALUE) -> None:

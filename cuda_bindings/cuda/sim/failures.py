@@ -1,4 +1,4 @@
-"""Make a chosen call fail, and recover from a kernel's fault, so that error paths can be tested."""
+"""Make a chosen call fail, so that error paths can be tested."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import contextlib
 import functools
 import importlib
 import re
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -42,19 +41,6 @@ def fail(function: str, error: int | str = 2, *, call: int | None = 1) -> Iterat
         yield failure
     finally:
         planned.remove(failure)
-
-
-def clear_faults() -> list[str]:
-    """Make contexts whose kernels have faulted usable again, with their memory intact. A GPU cannot do this.
-
-    Return the messages of the faults that no call has returned to the program.
-    """
-    if f"{__package__}.driver" not in sys.modules:
-        return []
-    from .driver.model import recovery
-    from .threads import exclusively
-
-    return exclusively(recovery.clear_faults)
 
 
 def from_environment() -> list[Failure]:

@@ -1,9 +1,11 @@
-"""List the memory that a program has allocated on the simulator and not freed."""
+"""What a test can leave behind on the simulator: memory that it has not freed, and faults."""
 
 from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+
+from .boundary import uninterrupted
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,21 @@ def live_allocations() -> list[LiveAllocation]:
     return sorted(
         (
             LiveAllocation(each.serial, each.kind.value, each.address, each.size, each.device.ordinal, each.origin)
-            for each in exclusively(allocations.everything)
+            for each in uninterrupted(lambda: exclusively(allocations.everything))
             if each.live and each.kind is not allocations.Kind.VARIABLE
         ),
         key=lambda each: each.serial,
     )
+
+
+def clear_faults() -> list[str]:
+    """Make contexts whose kernels have faulted usable again, with their memory intact. A GPU cannot do this.
+
+    Return the messages of the faults that no call has returned to the program.
+    """
+    if f"{__package__}.driver" not in sys.modules:
+        return []
+    from .driver.model import recovery
+    from .threads import exclusively
+
+    return uninterrupted(lambda: exclusively(recovery.clear_faults))

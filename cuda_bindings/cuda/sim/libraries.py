@@ -5,22 +5,14 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
-import os
 import sys
-import threading
 import warnings
 from collections.abc import Callable
-from pathlib import Path
 
-from cuda import toolchain
-
-from . import failures
+from . import boundary, failures
 from .settings import read_settings, require_linux
 
 Resolver = Callable[[str], int]
-
-_HERE = Path(__file__).parent
-_boundaries: list[ctypes.CDLL] = []
 
 
 def preload() -> None:
@@ -60,45 +52,31 @@ def _address(library: ctypes.CDLL, symbol: str) -> int:
         return 0
 
 
-def _set_pointer(library: ctypes.CDLL, variable: str, value: int | None) -> None:
-    ctypes.c_void_p.in_dll(library, variable).value = value
-
-
 def _wrapping(real: Resolver, wrapped: str) -> Resolver:
     if not (address := real(wrapped)):
         return real
-    _set_pointer(_line_info(), f"real_{wrapped}", address)
+    ctypes.c_void_p.in_dll(_line_info(), f"real_{wrapped}").value = address
     wrapper = _address(_line_info(), f"wrapped_{wrapped}")
     return lambda symbol: wrapper if symbol == wrapped else real(symbol)
 
 
-def _build(source: str, *options: str) -> Path:
-    def build(output: Path) -> None:
-        toolchain.find_compiler().run(["-shared", "-fPIC", "-w", "-o", output, "-xc", "-", "-xnone", *options], source)
-
-    # The compiler is not part of the key: any will do, and a warm start then runs none.
-    return toolchain.cached_file("sim", toolchain.digest(source, os.uname().machine, *options), ".so", build)
-
-
-def _load_boundary(library: str, *options: str) -> tuple[ctypes.CDLL, Path]:
+def _load_entry_points(library: str, *options: str) -> tuple[ctypes.CDLL, str]:
     try:
-        entry_points = (_HERE / "_generated" / f"{library}.c").read_text(encoding="utf-8")
+        text = boundary.source("boundary.h", f"_generated/{library}.c")
     except FileNotFoundError:
         raise RuntimeError(f"this build has no simulated {library} API: install the package with it selected") from None
-    path = _build((_HERE / "boundary.c").read_text(encoding="utf-8") + entry_points, "-Wl,-Bsymbolic", *options)
-    loaded = ctypes.CDLL(os.fspath(path))
-    _set_pointer(loaded, "simulator_main_thread", threading.main_thread().ident)
-    _boundaries.append(loaded)
-    return loaded, path
+    boundary.load()
+    path = boundary.build(text, *options)
+    return ctypes.CDLL(path), path
 
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
     from .versions import driver_version  # which loads large tables
 
-    library, path = _load_boundary("driver", "-Wl,-soname,libcuda.so.1", f"-DDRIVER_VERSION={driver_version()}")
+    library, path = _load_entry_points("driver", "-Wl,-soname,libcuda.so.1", f"-DDRIVER_VERSION={driver_version()}")
     # An empty library that depends on ours gives it a second name.
-    ctypes.CDLL(os.fspath(_build("", "-Wl,-soname,libcuda.so", "-Wl,--no-as-needed", os.fspath(path))))
+    ctypes.CDLL(boundary.build("", "-Wl,-soname,libcuda.so", "-Wl,--no-as-needed", path))
     if _address(ctypes.CDLL("libcuda.so.1"), "cuInit") != _address(library, "cuInit"):
         warnings.warn(
             "another libcuda.so.1 was loaded before the simulator, and libraries that open that name will use it: "
@@ -114,16 +92,15 @@ def _driver() -> ctypes.CDLL:
 def _runtime() -> ctypes.CDLL:
     # It does not answer to libcudart.so: what links to that also needs its private registration calls.
     _driver()
-    return _load_boundary("runtime")[0]
+    return _load_entry_points("runtime")[0]
 
 
 @functools.cache
 def _line_info() -> ctypes.CDLL:
-    return ctypes.CDLL(os.fspath(_build((_HERE / "line_info.c").read_text(encoding="utf-8"))))
+    return ctypes.CDLL(boundary.build(boundary.source("line_info.c")))
 
 
 def _stop_work() -> None:
     """Stop kernels before Python frees memory under them. Results are then missing, so later calls must fail."""
     if (driver := sys.modules.get(f"{__package__}.driver")) and driver.abandon_work():
-        for library in _boundaries:
-            ctypes.c_int.in_dll(library, "simulator_closed").value = 1
+        boundary.close()

@@ -8,8 +8,7 @@ from typing import Any
 
 import pytest
 
-from .failures import clear_faults
-from .leaks import live_allocations
+from .leaks import clear_faults, live_allocations
 from .libraries import preload
 from .settings import SettingError, enable, enabled
 

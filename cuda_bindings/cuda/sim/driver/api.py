@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .._generated import driver as cu
 from ..cdata import define_records
-from ..dispatch import Api
+from ..dispatch import Api, Binding
 from ..errors import CudaError
 from .model import log
-from .model.machine import machine
-from .model.scheduler import scheduler
+from .model.machine import caller, machine
 
 
 class DriverApi(Api):
-    def before(self, needs_init: bool) -> None:
-        if needs_init and not machine.devices:
+    def run(self, binding: Binding, arguments: tuple[int, ...]) -> int | None:
+        if binding.needs_init and not machine.devices:
             machine.refuse_if_forked()
             raise CudaError("cuInit has not succeeded", cu.CUDA_ERROR_NOT_INITIALIZED)
+        return binding(arguments)
 
-    def interrupted(self) -> None:
-        scheduler.repair()
+    def postpone(self, action: Callable[[], None]) -> None:
+        super().postpone(caller.as_now(action))
 
     def failed(self, name: str, error: CudaError) -> int:
         log.record(f"{name} returned {cu.STATUS_NAMES.get(error.status, error.status)}: {error}", loud=error.loud)
@@ -26,5 +28,5 @@ class DriverApi(Api):
 
 
 define_records(cu.RECORDS, cu.RECORD_ALIASES)
-api = DriverApi(cu.ENTRY_POINTS)
+api = DriverApi(cu.ENTRY_POINTS, cu.RELEASING)
 entry, entry_for = api.entry, api.entry_for

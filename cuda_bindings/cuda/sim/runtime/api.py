@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import threading
+from collections.abc import Callable
 
 from .._generated import runtime as rt
 from ..cdata import define_records
@@ -12,9 +13,8 @@ from ..driver.api import api as driver_api
 from ..driver.execution.contexts import make_current, retain_primary
 from ..driver.kernels.launches import BadShape
 from ..driver.model import log
-from ..driver.model.machine import Context, Device, machine
+from ..driver.model.machine import Context, Device, caller, machine
 from ..errors import CudaError, require
-from ..threads import this_thread
 from ..versions import driver_version, release, version_text
 
 
@@ -50,11 +50,11 @@ def primary_context(device: Device) -> Context:
 
 
 def current_device() -> Device:
-    return this_thread.contexts[-1].device if this_thread.contexts else Device.lookup(runtime_thread.device)
+    return caller.contexts[-1].device if caller.contexts else Device.lookup(runtime_thread.device)
 
 
 def _bind_primary_context() -> Context:
-    destroyed = this_thread.contexts and not this_thread.contexts[-1].alive
+    destroyed = caller.contexts and not caller.contexts[-1].alive
     require(not destroyed, "the current context has been destroyed", rt.cudaErrorContextIsDestroyed)
     context = primary_context(current_device())
     make_current(context)
@@ -69,13 +69,17 @@ class RuntimeApi(Api):
         equivalent = rt.DRIVER_EQUIVALENTS.get(symbol)
         return super().bind(symbol) or (driver_api.bind(equivalent) if equivalent else None)
 
-    def before(self, needs_init: bool) -> None:
-        if needs_init:
+    def run(self, binding: Binding, arguments: tuple[int, ...]) -> int | None:
+        if binding.needs_init:
             initialise()
-        this_thread.default_context = _bind_primary_context
+        outer, caller.default_context = caller.default_context, _bind_primary_context
+        try:
+            return binding(arguments)
+        finally:
+            caller.default_context = outer
 
-    def interrupted(self) -> None:
-        driver_api.interrupted()
+    def postpone(self, action: Callable[[], None]) -> None:
+        driver_api.postpone(action)
 
     def failed(self, name: str, error: CudaError) -> int:
         # The two APIs number their common errors alike.
@@ -86,5 +90,5 @@ class RuntimeApi(Api):
 
 
 define_records(rt.RECORDS, rt.RECORD_ALIASES)
-api = RuntimeApi(rt.ENTRY_POINTS)
+api = RuntimeApi(rt.ENTRY_POINTS, rt.RELEASING)
 entry, entry_for = api.entry, api.entry_for

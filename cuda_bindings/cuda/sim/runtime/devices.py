@@ -8,10 +8,9 @@ from ..cdata import Pointer
 from ..dispatch import Nullable
 from ..driver.execution import contexts, events, streams
 from ..driver.execution.events import Event
-from ..driver.model.machine import Context, Device, machine
+from ..driver.model.machine import Context, Device, caller, machine
 from ..driver.model.stream import Stream
 from ..errors import require, require_flags
-from ..threads import this_thread
 from .api import current_device, entry, entry_for, initialise, primary_context, runtime_thread
 
 
@@ -55,7 +54,7 @@ def cudaSetDeviceFlags(flags: int) -> None:
 
 @entry
 def cudaGetDeviceFlags(flags: Pointer) -> None:
-    context = this_thread.contexts[-1] if this_thread.contexts else current_device().primary
+    context = caller.contexts[-1] if caller.contexts else current_device().primary
     flags.set(context.flags | cu.CU_CTX_MAP_HOST)
 
 

@@ -6,6 +6,7 @@ from .._generated import runtime as rt
 from ..cdata import Pointer, lasting_text
 from ..dispatch import Nullable
 from ..driver.execution.system import describe_status, get_proc_address
+from ..driver.model.machine import caller
 from ..threads import this_thread
 from ..versions import driver_version
 from .api import entry, entry_for, runtime_thread
@@ -15,7 +16,7 @@ _UNRECOGNISED = "unrecognized error code"
 
 @entry_for("cudaPeekAtLastError", needs_init=False)
 def peek_at_last_error() -> int:
-    return runtime_thread.last_error or (this_thread.contexts[-1].tell_error() if this_thread.contexts else 0)
+    return runtime_thread.last_error or (caller.contexts[-1].tell_error() if caller.contexts else 0)
 
 
 @entry_for("cudaGetLastError", needs_init=False)

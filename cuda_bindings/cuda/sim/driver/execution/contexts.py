@@ -7,12 +7,10 @@ from ...cdata import Pointer, Struct
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
 from ...ptx.frontend.layout import round_up
-from ...threads import this_thread
 from ..api import entry, entry_for
 from ..model.attributes import STREAM_PRIORITIES, attributes
 from ..model.captures import forbid_while_capturing_in
-from ..model.machine import Context, Device, context_or_current, current_context, machine, top_context
-from ..model.scheduler import scheduler
+from ..model.machine import Context, Device, caller, context_or_current, current_context, machine, top_context
 
 _MAX_STACK_BYTES = 512 << 10
 
@@ -24,7 +22,7 @@ def retain_primary(device: Device) -> Context:
 
 
 def make_current(context: Context) -> None:
-    this_thread.contexts[-1:] = [context]
+    caller.contexts[-1:] = [context]
 
 
 def _check_flags(flags: int) -> None:
@@ -68,8 +66,8 @@ def cuDevicePrimaryCtxGetState(device: Device, flags: Pointer, active: Pointer) 
 @entry
 def cuCtxCreate_v2(result: Pointer, flags: int, device: Device) -> None:
     _check_flags(flags)
-    this_thread.contexts.append(Context(device, flags))
-    result.set(this_thread.contexts[-1].handle)
+    caller.contexts.append(Context(device, flags))
+    result.set(caller.contexts[-1].handle)
 
 
 @entry
@@ -93,20 +91,20 @@ def cuCtxDestroy_v2(handle: int) -> None:
     require(context is not context.device.primary, reason, cu.CUDA_ERROR_INVALID_CONTEXT)
     context.reset()
     context.destroy()
-    if this_thread.contexts[-1:] == [context]:
-        this_thread.contexts.pop()
+    if caller.contexts[-1:] == [context]:
+        caller.contexts.pop()
 
 
 @entry
 def cuCtxPushCurrent_v2(handle: int) -> None:
     require(handle, "the context is NULL")
-    this_thread.contexts.append(Context.lookup(handle))
+    caller.contexts.append(Context.lookup(handle))
 
 
 @entry
 def cuCtxPopCurrent_v2(result: Nullable) -> None:
-    require(this_thread.contexts, "no context is current on this thread", cu.CUDA_ERROR_INVALID_CONTEXT)
-    context = this_thread.contexts.pop()
+    require(caller.contexts, "no context is current on this thread", cu.CUDA_ERROR_INVALID_CONTEXT)
+    context = caller.contexts.pop()
     result.offer(context.handle)
 
 
@@ -115,18 +113,18 @@ def cuCtxSetCurrent(handle: int) -> None:
     if handle:
         make_current(Context.lookup(handle))
     else:
-        del this_thread.contexts[-1:]
+        del caller.contexts[-1:]
 
 
 @entry
 def cuCtxGetCurrent(result: Pointer) -> None:
-    result.set(this_thread.contexts[-1].handle if this_thread.contexts else 0)
+    result.set(caller.contexts[-1].handle if caller.contexts else 0)
 
 
 @entry
 def cuCtxGetDevice(result: Pointer) -> None:
     # A primary context that has been reset still belongs to its device.
-    stack = this_thread.contexts
+    stack = caller.contexts
     result.set((stack[-1] if stack and stack[-1].alive else top_context()).device.ordinal)
 
 
@@ -169,7 +167,7 @@ def cuCtxSynchronize() -> None:
 def cuCtxSynchronize_v2(handle: int) -> None:
     context = context_or_current(handle)
     forbid_while_capturing_in(context)
-    context.wait(scheduler.of_context(context))
+    context.wait(context.unfinished)
 
 
 def _limits(limit: int) -> dict[int, int]:

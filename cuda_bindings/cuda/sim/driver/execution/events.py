@@ -161,7 +161,7 @@ def _join_capture(stream: Stream, capture: Capture, nodes: Edges) -> None:
         stream.capture.invalidated = True
         capture.invalidate("this would merge two captures", cu.CUDA_ERROR_STREAM_CAPTURE_MERGE)
     stream.capture = capture
-    capture.frontiers[stream] = capture.frontiers.get(stream, {}) | nodes
+    capture.frontiers.setdefault(stream, {}).update(nodes)
 
 
 @entry
@@ -197,7 +197,7 @@ def elapsed_time(milliseconds: Pointer, start: Event, end: Event) -> None:
 def cuCtxRecordEvent(context: Context, event: Event) -> None:
     require(event.context is context.check(), "the event belongs to another context", cu.CUDA_ERROR_INVALID_HANDLE)
     captures.forbid_while_capturing_in(context)
-    event.record(context, scheduler.of_context(context))
+    event.record(context, context.unfinished)
 
 
 @entry

@@ -6,9 +6,9 @@ from ..._generated import driver as cu
 from ...cdata import Pointer
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
-from ...threads import this_thread
 from ..api import entry
 from ..model.captures import Capture
+from ..model.machine import caller
 from ..model.stream import Stream
 from ..model.work import PLAIN_EDGE, Edges, Graph, ancestry
 
@@ -54,7 +54,7 @@ def cuStreamEndCapture(stream: Stream, result: Nullable) -> None:
     result.offer(0)
     capture.end()
     try:
-        same_thread = capture.thread is this_thread.identity or capture.mode == cu.CU_STREAM_CAPTURE_MODE_RELAXED
+        same_thread = capture.thread is caller.identity or capture.mode == cu.CU_STREAM_CAPTURE_MODE_RELAXED
         require(same_thread, "the capture began on another thread", cu.CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD)
         capture.check()
         joined = ancestry(capture.frontiers[stream])
@@ -70,7 +70,7 @@ def cuStreamEndCapture(stream: Stream, result: Nullable) -> None:
 
 @entry
 def cuThreadExchangeStreamCaptureMode(mode: Pointer) -> None:
-    previous, this_thread.capture_mode = this_thread.capture_mode, _check_mode(mode.get())
+    previous, caller.capture_mode = caller.capture_mode, _check_mode(mode.get())
     mode.set(previous)
 
 

@@ -15,7 +15,7 @@ from ..model.machine import current_context
 from ..model.pages import require_mapped
 from ..model.scheduler import Style, scheduler
 from ..model.stream import STREAM_ATTRIBUTES, Stream
-from ..model.work import HostFunction, Work
+from ..model.work import HostFunction, Work, call_back
 
 _StreamCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)
 
@@ -30,7 +30,7 @@ class HostCall(Work):
         self._user_data = user_data
 
     def run(self) -> None:
-        HostFunction(self._function)(self._user_data)
+        call_back(HostFunction(self._function), self._user_data)
 
     def describe(self, parameters: Struct) -> None:
         parameters.update(fn=self._function, userData=self._user_data)
@@ -141,6 +141,6 @@ def cuStreamAddCallback(handle: int, function: int, user_data: int, flags: int) 
     stream = Stream.lookup(handle)
 
     def notify() -> None:
-        _StreamCallback(function)(handle, exclusively(stream.context.tell_error), user_data)
+        call_back(_StreamCallback(function), handle, exclusively(stream.context.tell_error), user_data)
 
-    stream.append(scheduler.submit(stream.context, stream.predecessors(), notify, Style.NOTIFICATION))
+    stream.enqueue(lambda after: scheduler.submit(stream.context, after, notify, Style.NOTIFICATION))

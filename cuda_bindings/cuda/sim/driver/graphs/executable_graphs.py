@@ -77,8 +77,10 @@ class Executable(Resource):
         self._release_later(dict(self.graph.user_objects - graph.user_objects))
 
     def launch(self, stream: Stream) -> None:
+        self._last_launch = stream.enqueue(functools.partial(self._schedule, stream.context))
+
+    def _schedule(self, context: Context, after: list[Task]) -> Task:
         works = [node.work for node in self.graph.all_nodes()]
-        after = [*stream.predecessors(), self._last_launch]
         for work in works:
             work.check_launch(self.flags)
         conditions = [work.condition for work in works if isinstance(work, Conditional)]
@@ -87,8 +89,8 @@ class Executable(Resource):
             for condition in conditions:
                 condition.reset()
 
-        start = scheduler.submit(stream.context, after, reset_conditions)
-        self._last_launch = stream.append(self.graph.schedule(stream.context, [start]))
+        start = scheduler.submit(context, [*after, self._last_launch], reset_conditions)
+        return self.graph.schedule(context, [start])
 
     def destroy(self) -> None:
         super().destroy()
@@ -189,7 +191,7 @@ def cuGraphExecDestroy(executable: Executable) -> None:
 
 @entry
 def cuGraphUpload(executable: Executable, stream: Stream) -> None:
-    stream.append(scheduler.submit(stream.context, stream.predecessors()))
+    stream.follow([])
 
 
 @entry

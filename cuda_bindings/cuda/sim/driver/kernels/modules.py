@@ -64,7 +64,7 @@ class Module(Resource):
 
     def unload(self) -> None:
         self._forget()
-        scheduler.submit(self.context, scheduler.of_context(self.context), self.free_variables)
+        scheduler.submit(self.context, self.context.unfinished, self.free_variables)
 
     def destroy(self) -> None:
         self._forget()
@@ -99,7 +99,7 @@ class Library(Resource):
 
     def destroy(self) -> None:
         super().destroy()
-        outstanding = [task for context in self.modules for task in scheduler.of_context(context)]
+        outstanding = [task for context in self.modules for task in context.unfinished]
         for module in list(self.modules.values()):
             module.unload()
         for kernel in self.kernels.values():

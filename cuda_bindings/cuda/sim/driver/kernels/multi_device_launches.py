@@ -9,7 +9,6 @@ from ...cdata import Pointer, Struct
 from ...errors import require, require_flags
 from ..api import entry
 from ..model.machine import machine
-from ..model.scheduler import scheduler
 from ..model.stream import Stream
 from .functions import Entry
 from .launches import Launch, cooperative, pack_arguments, shapes_of, wait_if_launches_block
@@ -39,7 +38,7 @@ def launch_on_each(launches: Sequence[Struct], flags: int) -> None:
         for work, own in zip(works, earlier, strict=True)
     ]
     for stream, kernel in zip(streams, kernels, strict=True):
-        stream.append(kernel if flags & _NO_POST_SYNC else scheduler.submit(stream.context, kernels))
+        stream.follow([kernel] if flags & _NO_POST_SYNC else kernels)
     wait_if_launches_block(kernels)
 
 

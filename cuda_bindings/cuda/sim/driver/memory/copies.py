@@ -254,8 +254,8 @@ def cuMemcpyPeer(destination: int, to_context: int, source: int, from_context: i
     contexts = [context_or_current(handle) for handle in (to_context, from_context)]
     copy, stream = Copy.linear(DEVICE, destination, DEVICE, source, size), default_stream()
     # It is ordered with all the work of both contexts, before it and after it.
-    earlier = [task for context in contexts for task in scheduler.of_context(context)]
-    task = stream.append(copy.schedule(stream.context, stream.predecessors() + earlier))
+    earlier = [task for context in contexts for task in context.unfinished]
+    task = stream.enqueue(lambda after: copy.schedule(stream.context, after + earlier))
     for context in contexts:
         context.barrier = task
 

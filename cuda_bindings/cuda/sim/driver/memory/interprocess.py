@@ -16,7 +16,7 @@ from ..model import allocations, pages
 from ..model.allocations import Allocation, Kind
 from ..model.machine import current_context
 from ..model.pool import Pool
-from ..model.scheduler import Style, forbid_in_callback, scheduler
+from ..model.scheduler import forbid_in_callback, scheduler
 
 _HANDLE = struct.Struct("8sIIQQ32x")  # what it stands for, process, descriptor, inode, size
 _MEMORY, _POOLED, _EVENT = b"sim.mem.", b"sim.pool", b"sim.evnt"
@@ -47,7 +47,7 @@ def _open(handle: bytes, expected_tag: bytes, *, own_allowed: bool = False) -> t
 
 def _share(allocation: Allocation, tag: bytes) -> bytes:
     """Move an allocation into a file, at the same address."""
-    while allocation.file is None and any(task.style is Style.DEVICE for task in scheduler.running):
+    while allocation.file is None and scheduler.runs_kernels:
         forbid_in_callback("share memory")
         scheduler.pause(0.001)  # what a kernel wrote during the move would be lost
     if allocation.file is None:
@@ -85,7 +85,7 @@ def cuIpcGetMemHandle(handle: Struct, address: int) -> None:
 def cuIpcOpenMemHandle_v2(result: Pointer, handle: Struct, flags: int) -> None:
     require_flags(flags, cu.CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
     context = current_context()
-    for known in context.resources:
+    for known in list(context.resources):
         if isinstance(known, Imported) and known.handle == bytes(handle):
             known.opened += 1
             result.set(known.address)

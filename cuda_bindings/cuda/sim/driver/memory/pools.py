@@ -10,7 +10,7 @@ from ..model import allocations
 from ..model.access import access_flags
 from ..model.machine import Device
 from ..model.pool import REUSE_POLICIES, Pool, current_pool, default_pool, device_place, place_of
-from ..model.scheduler import scheduler
+from ..model.scheduler import Task, scheduler
 from ..model.stream import Stream
 from . import graph_memory
 from .memory_management import FREEABLE
@@ -140,6 +140,9 @@ def cuMemFreeAsync(address: int, stream: Stream) -> None:
         stream.submit(graph_memory.Free(address))
         return
     allocation = allocations.starting_at(address, *FREEABLE)
-    after = stream.predecessors()
-    allocation.retire()
-    stream.append(scheduler.submit(stream.context, after, allocation.release))
+
+    def free(after: list[Task]) -> Task:
+        allocation.retire()
+        return scheduler.submit(stream.context, after, allocation.release)
+
+    stream.enqueue(free)

@@ -55,7 +55,7 @@ def _destroy(handle: int, *, texture: bool) -> None:
         sampled = lookup(handle, texture=texture)
         sampled.forget()
         # Work that is already submitted may still read it.
-        scheduler.submit(sampled.context, scheduler.of_context(sampled.context), sampled.destroy)
+        scheduler.submit(sampled.context, sampled.context.unfinished, sampled.destroy)
 
 
 def _of_array(array: Array) -> ptx.Texture:

@@ -160,7 +160,7 @@ _registered: set[Allocation] = set()
 
 def bar_vanished_memory() -> None:
     """Make kernels fault on registered memory that is gone, where they would crash the process."""
-    for allocation in _registered:
+    for allocation in _registered.copy():
         if allocation.readers and allocation.has_vanished():
             allocation.protect(0, 0)
 

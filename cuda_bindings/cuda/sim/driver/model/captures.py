@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ..._generated import driver as cu
 from ...errors import CudaError, require
-from ...threads import this_thread
 from .handles import next_serial
-from .machine import Context
+from .machine import Context, caller
 from .work import Edges, Graph
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ class Capture:
         self.graph = graph
         self.mode = mode
         self.owns_graph = owns_graph
-        self.thread = this_thread.identity
+        self.thread = caller.identity
         self.frontiers: dict[Stream, Edges] = {}  # for each stream, what its next node will depend on
         self.invalidated = False
         active.append(self)
@@ -45,11 +44,11 @@ active: list[Capture] = []
 
 def forbid_unsafe_call() -> None:
     """Fail if a capture's mode forbids calls that take effect at once, and so would be missing from the graph."""
-    if not active or this_thread.capture_mode == cu.CU_STREAM_CAPTURE_MODE_RELAXED:
+    if not active or caller.capture_mode == cu.CU_STREAM_CAPTURE_MODE_RELAXED:
         return
     for capture in active:
-        ours = capture.thread is this_thread.identity and capture.mode != cu.CU_STREAM_CAPTURE_MODE_RELAXED
-        if ours or capture.mode == this_thread.capture_mode == cu.CU_STREAM_CAPTURE_MODE_GLOBAL:
+        ours = capture.thread is caller.identity and capture.mode != cu.CU_STREAM_CAPTURE_MODE_RELAXED
+        if ours or capture.mode == caller.capture_mode == cu.CU_STREAM_CAPTURE_MODE_GLOBAL:
             capture.invalidate("this call is not allowed during a stream capture, unless the mode is relaxed")
 
 

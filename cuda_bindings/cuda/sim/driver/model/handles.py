@@ -39,10 +39,6 @@ class Resource:
         return resource if isinstance(resource, cls) else None
 
     @classmethod
-    def all_alive(cls) -> list[Self]:
-        return [resource for resource in _resources.values() if isinstance(resource, cls)]
-
-    @classmethod
     def lookup(cls, handle: int) -> Self:
         resource = _resources.get(handle)
         if not isinstance(resource, cls):

@@ -37,6 +37,42 @@ _DEFAULT_LIMITS = {
 }
 
 
+class Caller(threading.local):
+    """What CUDA keeps for each thread."""
+
+    # It has no __init__, since a destructor could make a call in the middle of that.
+    capture_mode = 0
+    default_context: Callable[[], Context] | None = None  # during a runtime call, its lazy initialisation
+
+    @property
+    def contexts(self) -> list[Context]:
+        """The stack of contexts. The last is current."""
+        contexts: list[Context] = vars(self).setdefault("_contexts", [])
+        return contexts
+
+    @property
+    def identity(self) -> object:
+        """Unlike a thread's number, this is never reused."""
+        return vars(self).setdefault("_identity", object())
+
+    def as_now(self, action: Callable[[], None]) -> Callable[[], None]:
+        """Return `action`, to be run later in the present context and capture mode."""
+        contexts, mode = self.contexts.copy(), self.capture_mode
+
+        def run() -> None:
+            later, later_mode = self.contexts.copy(), self.capture_mode
+            self.contexts[:], self.capture_mode = contexts, mode
+            action()
+            self.capture_mode = later_mode
+            if later != contexts:  # otherwise keep what cuCtxDestroy did to the stack
+                self.contexts[:] = later
+
+        return run
+
+
+caller = Caller()
+
+
 class Owned(Protocol):
     def destroy(self) -> None: ...
 
@@ -87,12 +123,14 @@ class Context(Resource):
 
     def __init__(self, device: Device, flags: int, *, active: bool = True) -> None:
         # Past 48 contexts some must share a bit, and can then use each other's memory unnoticed.
-        users = collections.Counter(other.access_bit for other in Context.all_alive())
+        users = collections.Counter(other.access_bit for other in list(machine.contexts))
         self.access_bit: int = min((1 << index for index in range(MAX_DEVICES, 64)), key=users.__getitem__)
         super().__init__()
         self.device = device
         self.flags = flags
+        self.last_tasks: dict[Task, None] = {}  # the unfinished ones that no other of its tasks follows
         self._clear()
+        machine.contexts[self] = None
         if active:
             self.activate()
 
@@ -117,9 +155,14 @@ class Context(Resource):
             self.serial = next_serial()
             self.active = True
 
+    @property
+    def unfinished(self) -> list[Task]:
+        """Tasks that are done only when all the work submitted so far is."""
+        return list(self.last_tasks)
+
     def finish_work(self) -> None:
         """Wait until it has no work. Other threads can make calls meanwhile."""
-        while tasks := scheduler.of_context(self):
+        while tasks := self.unfinished:
             scheduler.wait(tasks)
 
     def reset(self) -> None:
@@ -129,9 +172,13 @@ class Context(Resource):
             while self.resources:
                 self.resources.popitem()[0].destroy()
             self.heap.close()
-            for other in Context.all_alive():
+            for other in list(machine.contexts):
                 other.peers.discard(self)
             self._clear()
+
+    def destroy(self) -> None:
+        super().destroy()
+        del machine.contexts[self]
 
     @property
     def access(self) -> int:
@@ -173,7 +220,7 @@ class Context(Resource):
 
     def after_work(self, action: Callable[[], None]) -> None:
         """Call `action` when the work submitted so far is done, and wait for that if this thread can."""
-        outstanding = scheduler.of_context(self)
+        outstanding = self.unfinished
         task = scheduler.submit(self, outstanding, action)
         # Garbage collection can run a destructor on a worker, which must not wait for itself.
         if not this_thread.is_worker:
@@ -187,6 +234,7 @@ class Machine:
 
     def __init__(self) -> None:
         self.devices: list[Device] = []
+        self.contexts: dict[Context, None] = {}
         self._forked = False
 
     def initialise(self) -> None:
@@ -220,6 +268,8 @@ class Machine:
         self.devices = []
         scheduler.pending.clear()
         scheduler.running.clear()
+        for context in self.contexts:
+            context.last_tasks.clear()
 
 
 machine = Machine()
@@ -228,9 +278,9 @@ os.register_at_fork(after_in_child=machine.forget_after_fork)
 
 def top_context() -> Context:
     """Return the calling thread's context, even if it has faulted."""
-    contexts = this_thread.contexts
-    if this_thread.default_context and not (contexts and contexts[-1].active):
-        return this_thread.default_context()
+    contexts = caller.contexts
+    if caller.default_context and not (contexts and contexts[-1].active):
+        return caller.default_context()
     if not contexts:
         raise CudaError("no context is current on this thread: call cuCtxSetCurrent", cu.CUDA_ERROR_INVALID_CONTEXT)
     require(contexts[-1].active, "the current context has been destroyed or reset", cu.CUDA_ERROR_CONTEXT_IS_DESTROYED)

@@ -59,7 +59,7 @@ class RangeTable(Generic[T]):
         return None
 
     def __iter__(self) -> Iterator[T]:
-        return (value for _, value in self._entries.values())
+        return (value for _, value in list(self._entries.values()))
 
 
 _regions: RangeTable[int] = RangeTable()  # the length of each of our mappings

@@ -91,7 +91,7 @@ class Pool(Resource):
         own = self.device.access_bit if self.on_device else 0
         require(writers & own == own, "a pool's own device always has full access", cu.CUDA_ERROR_INVALID_DEVICE)
         self.readers, self.writers = readers, writers
-        for allocation in self._allocations:
+        for allocation in self._allocations.copy():
             allocation.protect(readers, writers)
 
     @property

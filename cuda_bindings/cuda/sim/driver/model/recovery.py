@@ -6,16 +6,17 @@ import time
 
 from ... import threads
 from ..._generated import driver as cu
+from ...boundary import uninterrupted
 from ...threads import exclusively
-from .machine import Context
-from .scheduler import Style, scheduler
+from .machine import machine
+from .scheduler import scheduler
 
 
 def clear_faults() -> list[str]:
     """Make faulted contexts usable again, and return the messages of the faults that no call has returned."""
     unreported: list[str] = []
-    for context in [each for each in Context.all_alive() if each.error]:
-        scheduler.wait(scheduler.of_context(context))
+    for context in [each for each in list(machine.contexts) if each.error]:
+        scheduler.wait(context.unfinished)
         unreported += filter(None, [context.unreported])
         context.error, context.unreported = 0, None
         context.interrupt.clear()
@@ -26,12 +27,12 @@ def abandon_work() -> bool:
     """Stop unfinished work, as the end of the process does on a GPU. Return whether there was any."""
 
     def abandon() -> bool:
-        contexts = {task.context for task in scheduler.pending if task.context}
+        contexts = {task.context for task in list(scheduler.pending) if task.context}
         for context in contexts:
             context.abort(cu.CUDA_ERROR_DEINITIALIZED)
         deadline = time.monotonic() + 10
-        while any(task.style is Style.DEVICE for task in scheduler.running) and time.monotonic() < deadline:
+        while scheduler.runs_kernels and time.monotonic() < deadline:
             threads.sleep(0.005)
         return bool(contexts)
 
-    return exclusively(abandon)
+    return uninterrupted(lambda: exclusively(abandon))

@@ -17,9 +17,9 @@ from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from ... import threads
+from ... import boundary, threads
 from ..._generated import driver as cu
-from ...errors import CudaError, Interrupted, raised_by_signal_handler, report
+from ...errors import CudaError, report
 from ...threads import exclusively, this_thread
 
 if TYPE_CHECKING:
@@ -59,17 +59,24 @@ class Task:
     def done(self) -> bool:
         return self.finished_at != 0.0
 
+    def follow(self, blocker: Task) -> None:
+        self.blockers.add(blocker)
+        blocker.successors.append(self)
+        if blocker.done:  # in a destructor's call, just now
+            self.blockers.discard(blocker)
+
 
 Tasks = Iterable[Task | None]
 
 
 class Scheduler:
-    """Every method needs the lock."""
+    """Every method needs the lock. A destructor may call them in the middle of each other."""
 
     def __init__(self) -> None:
         self.strict = False
         self.pending: dict[Task, None] = {}
         self.running: set[Task] = set()
+        self._ready: list[Task] = []
         self._released: collections.deque[Task] = collections.deque()
         self._last_progress = 0.0
         self._handoff: queue.SimpleQueue[Task] = queue.SimpleQueue()
@@ -84,16 +91,25 @@ class Scheduler:
     ) -> Task:
         """Arrange for `action` to run after the given tasks. Without one, the task marks a point in time."""
         task = Task(context, action, style)
-        task.blockers = {other for other in after if other and not other.done}
         self.pending[task] = None
-        for blocker in task.blockers:
-            blocker.successors.append(task)
+        task.blockers.add(task)  # so that it cannot start before it has them all
+        for blocker in after:
+            if blocker and not blocker.done:
+                task.follow(blocker)
+        task.blockers.remove(task)
         if not task.blockers:
-            self._advance([task])
+            self._ready.append(task)
+        if context:
+            context.last_tasks[task] = None
+            for superseded in [task] if task.done else task.blockers.copy():
+                context.last_tasks.pop(superseded, None)
+        if self._ready:
+            self._advance()
         return task
 
-    def of_context(self, context: Context) -> list[Task]:
-        return [task for task in self.pending if task.context is context]
+    @property
+    def runs_kernels(self) -> bool:
+        return any(task.style is Style.DEVICE for task in self.running.copy())
 
     def poll(self, tasks: Tasks) -> bool:
         """Return whether the tasks are done. Asking counts as waiting, so that a polling loop ends in strict mode."""
@@ -104,6 +120,9 @@ class Scheduler:
     def wait(self, tasks: Tasks) -> None:
         forbid_in_callback("wait for the device")
         unfinished = [task for task in tasks if task and not task.done]
+        if unfinished and this_thread.advancing:  # what it waits for may be the very task that it has interrupted
+            reason = "a destructor that runs in the middle of a copy or launch must not wait for the device"
+            raise CudaError(reason, cu.CUDA_ERROR_NOT_PERMITTED, loud=True)
         self.release(unfinished)
         for task in reversed(unfinished):
             task.awaited = True
@@ -111,15 +130,14 @@ class Scheduler:
                 self.pause(0.1)
 
     def pause(self, seconds: float) -> None:
-        """Let work proceed for a while. If a signal handler raises, running kernels are stopped."""
-        try:
-            threads.sleep(seconds)
-        except BaseException as exception:
-            for task in self.running:
+        """Let work proceed for a while. If a signal handler raises, stop the running kernels and give up."""
+        threads.sleep(seconds)
+        if threads.without_lock(boundary.interrupted):
+            for task in self.running.copy():
                 if task.style in (Style.DEVICE, Style.POLLING) and task.context:
                     task.context.abort(cu.CUDA_ERROR_LAUNCH_TIMEOUT)
-            raise Interrupted from exception
-        self._advance([])
+            raise CudaError("the wait was interrupted", cu.CUDA_ERROR_LAUNCH_TIMEOUT)
+        self._advance()
 
     def release(self, tasks: Iterable[Task]) -> None:
         """In strict mode, let the tasks and all that they depend on run."""
@@ -133,78 +151,76 @@ class Scheduler:
             elif not task.released:
                 task.released = True
                 stack += [(task, True), *((blocker, False) for blocker in sorted(task.blockers, key=_age))]
-        self._advance([])
+        self._advance()
 
     def release_everything(self) -> None:
         """In strict mode, let all tasks run, beside those that are running."""
         self._last_progress = 0.0
         self.release(list(self.pending))
 
-    def _advance(self, ready: list[Task]) -> None:
-        """Start tasks that have just become ready, then released ones whose turn it is, and whatever follows."""
-        while True:
-            if ready:
-                task = ready.pop()
-                if self.strict and task.style is not Style.BOOKKEEPING and task.context:
-                    continue
-            elif turn := self._next_released():
-                task = turn
-            else:
-                return
-            if task.started:
-                continue
-            if task.style not in (Style.BOOKKEEPING, Style.BRIEF) and self._ensure_worker():
-                self._last_progress = time.monotonic()
-                self.running.add(task)
-                task.started = True
-                self._handoff.put(task)
-            else:
-                task.started = True
-                _perform(task)
-                ready += self._finish(task)
+    def _advance(self) -> None:
+        """Start the tasks that are ready, then released ones whose turn it is, and whatever follows."""
+        if this_thread.advancing:
+            return
+        this_thread.advancing = True
+        try:
+            while task := self._next_ready() or self._next_released():
+                if not task.started:
+                    task.started = True
+                    self._start(task)
+        finally:
+            this_thread.advancing = False
+        if self._ready:  # which a destructor submitted after the last look
+            self._advance()
+
+    def _start(self, task: Task) -> None:
+        if task.style not in (Style.BOOKKEEPING, Style.BRIEF) and self._ensure_worker():
+            self._last_progress = time.monotonic()
+            self.running.add(task)
+            self._handoff.put(task)
+        else:
+            _perform(task)
+            self._finish(task)
+
+    def _next_ready(self) -> Task | None:
+        while self._ready:
+            task = self._ready.pop()
+            if not self.strict or task.style is Style.BOOKKEEPING or not task.context:
+                return task
+        return None
 
     def _next_released(self) -> Task | None:
         while self._released and self._released[0].started:
             self._released.popleft()
-        if not self._released or (self.running and time.monotonic() - self._last_progress < _PATIENCE):
+        if self.running and time.monotonic() - self._last_progress < _PATIENCE:
             return None
-        return next((task for task in self._released if not (task.blockers or task.started)), None)
+        # The first is nearly always ready. Copy the rest, since a destructor's call may add to them.
+        if self._released and not self._released[0].blockers:
+            return self._released[0]
+        return next((task for task in list(self._released) if not (task.blockers or task.started)), None)
 
     def _ensure_worker(self) -> bool:
         """Give every ready task a thread, because any of them may block until another has run."""
         if self._workers <= len(self.running) and self._workers < _MAX_WORKERS:
-            # Unlike threading.Thread, this cannot be interrupted half way, and the program does not see the thread.
+            # Unlike threading.Thread, this does not wait for the thread, and the program does not see it.
             with contextlib.suppress(RuntimeError):  # as when Python is exiting
                 _thread.start_new_thread(self._work, ())
                 self._workers += 1
         return self._workers > 0
 
-    def repair(self) -> None:
-        """Restart whatever an exception from a signal handler, which can come at any point, has left stranded."""
-        for task in list(self.pending):
-            if task.started and task not in self.running:
-                self._finish(task)
-            elif not task.started:
-                self.running.discard(task)
-                task.released = False
-                task.blockers = {blocker for blocker in task.blockers if not blocker.done}
-                for blocker in task.blockers:
-                    blocker.successors.append(task)  # twice does no harm
-        self._released.clear()
-        self._advance([task for task in self.pending if not task.blockers])
-        self.release([task for task in self.pending if task.awaited])
-
-    def _finish(self, task: Task) -> list[Task]:
-        """Mark a task as done, and return those that were waiting only for it."""
+    def _finish(self, task: Task) -> None:
         task.finished_at = time.monotonic()
         task.action = None
         del self.pending[task]
+        if task.context:
+            task.context.last_tasks.pop(task, None)
         successors, task.successors = task.successors, []
         for successor in successors:
             successor.blockers.discard(task)
+            if not successor.blockers:
+                self._ready.append(successor)
         if task.awaited:
             threads.wake_sleepers()
-        return [successor for successor in successors if not successor.blockers]
 
     def _work(self) -> None:
         this_thread.is_worker = True
@@ -214,12 +230,12 @@ class Scheduler:
                 exclusively(_perform, task)
             else:
                 _perform(task)
-            this_thread.contexts.clear()
             exclusively(self._return_from, task)
 
     def _return_from(self, task: Task) -> None:
         self.running.remove(task)
-        self._advance(self._finish(task))
+        self._finish(task)
+        self._advance()
 
 
 def poll_until(context: Context, attempt: Callable[[], bool]) -> None:
@@ -247,9 +263,7 @@ def _perform(task: Task) -> None:
     except CudaError as fault:
         if context:
             exclusively(context.fault, fault)
-    except Exception as error:
-        if raised_by_signal_handler(error):
-            raise
+    except Exception:
         report(f"internal error; please report it:\n{traceback.format_exc()}")
         if context:
             context.abort(cu.CUDA_ERROR_UNKNOWN)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Self
 
 from ..._generated import driver as cu
@@ -89,6 +91,7 @@ class Stream(Resource):
         context = self.context
         tasks = [self.tail, context.barrier]
         if self.is_legacy:
+            self._drop_blocking_tails({each: task for each, task in context.blocking_tails.copy().items() if task.done})
             tasks += context.blocking_tails.values()
         elif self.is_blocking and context.legacy_stream:
             tasks.append(context.legacy_stream.tail)
@@ -100,16 +103,30 @@ class Stream(Resource):
             capture.check()
             capture.frontiers[self] = {capture.graph.add(work, capture.frontiers[self]): PLAIN_EDGE}
             return None
-        return self.append(work.schedule(self.context, self.predecessors()))
+        return self.enqueue(functools.partial(work.schedule, self.context))
 
-    def append(self, task: Task) -> Task:
-        """Make a task that follows `predecessors` the end of the stream."""
-        self.tail = task
-        if self.is_legacy:
-            self.context.blocking_tails.clear()
-        elif self.is_blocking and not task.done:
-            self.context.blocking_tails[self] = task
+    def enqueue(self, schedule: Callable[[list[Task]], Task]) -> Task:
+        """Give `schedule` what new work must follow, and make the task that it returns the end of the stream."""
+        earlier, others = self.tail, self.context.blocking_tails.copy() if self.is_legacy else {}
+        task = tail = schedule(self.predecessors())
+        while self.tail is not earlier:  # a destructor has added work meanwhile
+            earlier = self.tail
+            tail = scheduler.submit(self.context, [tail, earlier])
+        self.tail = tail
+        self._drop_blocking_tails(others)
+        if self.is_blocking and not self.is_legacy and not tail.done:
+            self.context.blocking_tails[self] = tail
         return task
+
+    def follow(self, tasks: list[Task]) -> None:
+        """Make later work wait for `tasks`."""
+        self.enqueue(lambda after: scheduler.submit(self.context, after + tasks))
+
+    def _drop_blocking_tails(self, followed: dict[Stream, Task]) -> None:
+        tails = self.context.blocking_tails
+        for stream, task in followed.items():
+            if tails.get(stream) is task:
+                del tails[stream]
 
     def perform(self, work: Work) -> None:
         """Do work in stream order, and return when it is done."""
@@ -119,10 +136,13 @@ class Stream(Resource):
 
     def destroy(self) -> None:
         super().destroy()
-        tails = self.context.blocking_tails  # which keeps destroyed streams until they are seen to have finished
-        self.context.blocking_tails = {stream: task for stream, task in tails.items() if not task.done}
+        if tail := self.context.blocking_tails.get(self):
+            scheduler.submit(None, [tail], self._leave_legacy_order)
         if self.capture and self.capture.origin is self:
             self.capture.end()
+
+    def _leave_legacy_order(self) -> None:
+        self.context.blocking_tails.pop(self, None)
 
 
 def default_stream() -> Stream:

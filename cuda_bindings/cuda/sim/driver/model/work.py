@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import collections
 import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar
 
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from .handles import Resource
-from .machine import Context
+from .machine import Context, caller
 from .scheduler import Style, Task, scheduler
 
 PLAIN_EDGE = bytes(8)  # a zeroed CUgraphEdgeData
 HostFunction = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def call_back(function: Callable[..., None], *arguments: int) -> None:
+    """Call one of the program's functions on a worker, which must not keep the contexts that it makes current."""
+    outer = caller.contexts.copy()
+    function(*arguments)
+    caller.contexts[:] = outer
 
 
 class Work:
@@ -59,7 +66,7 @@ class UserObject(Resource):
 
     def __init__(self, pointer: int, destructor: int, references: int) -> None:
         super().__init__()
-        self._destruct = lambda: HostFunction(destructor)(pointer)
+        self._destruct = lambda: call_back(HostFunction(destructor), pointer)
         self.references = references
         self.held_by_graphs = 0
 
