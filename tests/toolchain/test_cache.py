@@ -1,10 +1,12 @@
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cuda.toolchain import ToolchainError, cache_limit, cached_bytes, cached_file, digest
+from cuda.toolchain import ToolchainError, cache_limit, cache_root, cached_bytes, cached_file, digest
 
 
 def test_digest_knows_where_parts_end():
@@ -63,3 +65,76 @@ def test_bad_limit_setting(monkeypatch):
     monkeypatch.setenv("TENON_CACHE_SIZE", "lots")
     with pytest.raises(ToolchainError, match="'lots' is not a size"):
         cache_limit(7)
+
+
+@pytest.mark.parametrize("limit", [1 << 30, 50_000], ids=["filling", "full"])
+def test_a_write_does_not_list_every_entry(limit, empty_cache, monkeypatch):
+    listed, real = [], os.scandir
+
+    def scandir(folder):
+        listed.extend(os.listdir(folder))
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    for number in range(1000):
+        cached_bytes("area", str(number), lambda: bytes(35), limit=limit)
+    assert len(listed) < 20 * 1000
+    assert min(limit * 0.9, 99_999) < sum(entry.stat().st_size for entry in (empty_cache / "area").iterdir()) <= limit
+
+
+def test_what_a_killed_build_left_is_removed_and_a_running_one_is_not(empty_cache):
+    code = "import os, cuda.toolchain as t; t.cached_file('area', 'a.b', '.x', lambda p: (p.touch(), os._exit(0)))"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    (abandoned,) = empty_cache.rglob("a.b.x")
+
+    def build(path):
+        cached_file("area", "inner", ".x", lambda inner: inner.touch())
+        path.write_text("built")
+
+    assert cached_file("area", "outer", ".x", build).read_text() == "built"
+    assert not abandoned.parent.exists()
+
+
+def test_old_temporary_folders_among_the_entries_are_removed(empty_cache):
+    for name in ("tmpold", "tmpnew"):
+        (empty_cache / "area" / name).mkdir(parents=True)
+    (empty_cache / "area").chmod(0o700)
+    os.utime(empty_cache / "area/tmpold", (0, 0))
+    cached_bytes("area", "key", bytes, limit=1000)
+    assert sorted(os.listdir(empty_cache / "area")) == ["key", "tmpnew"]
+
+
+def test_an_interrupt_at_any_line_leaves_a_sound_cache(empty_cache):
+    def use(key):
+        assert cached_bytes("bytes", key, key.encode, limit=300) == key.encode()
+        assert cached_file("files", key, ".x", lambda path: path.write_text(key)).read_text() == key
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename != cached_file.__code__.co_filename:
+            return None
+        if event == "line" and next(countdown) == 0:
+            raise KeyboardInterrupt
+        return trace
+
+    for line in range(1000):
+        countdown = iter(range(line, -1, -1))
+        sys.settrace(trace)
+        try:
+            use(str(line))
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        use(str(line))
+        assert sum(entry.stat().st_size for entry in (empty_cache / "bytes").iterdir()) <= 300
+    assert 100 < line < 999
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the folders of Linux")
+def test_the_default_folder(monkeypatch, tmp_path):
+    monkeypatch.delenv("TENON_CACHE_DIR")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for setting, parent in (("", tmp_path / ".cache"), (str(tmp_path / "x"), tmp_path / "x")):
+        monkeypatch.setenv("XDG_CACHE_HOME", setting)
+        assert cache_root() == parent / "tenon"

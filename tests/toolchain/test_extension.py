@@ -142,9 +142,13 @@ def test_changed_cubin_rebuilds(project):
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")
 def test_exported_cmake_project_builds(project, tmp_path):
-    text = """it's "a b"; $c \\ #d"""
+    text = """it's "a b"; $c \\ #d $<CONFIG> $(HOME) ${CMAKE_VERSION} @x@ [ %s `id` é"""
     literal = '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
     options = QUICK + toolchain.cuda_options(libraries=["cudart"]) + BuildOptions(defines={"TEXT": literal})
+    library = project / "$<CONFIG>;$(x).o"
+    toolchain.find_compiler().run(["-c", "-xc", "-", "-o", library], "int answer(void) { return 42; }")
+    (project / "answer.h").write_text("int answer(void);\n#define ANSWER answer()\n")
+    options += BuildOptions(libraries=[library])
     folder, build = tmp_path / "exported project", tmp_path / "build folder"
     toolchain.export_cmake(folder, "sample", project / "sample.c", options, cubins={"blob": b"\0\1"})
     subprocess.run(["cmake", "-S", folder, "-B", build], check=True)

@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 from .cache import cache_folder, cache_limit, cache_root, cached_bytes, cached_file, digest
-from .compiler import BuildError, Compiler, ToolchainError, find_compiler
-from .toolkit import Toolkit, find_toolkit
+from .errors import BuildError, ToolchainError
 
 if TYPE_CHECKING:
     from .cmake import export_cmake
+    from .compiler import Compiler, find_compiler
     from .embed import embed_cubins, embedding_header
     from .extension import build_extension, compile_extension, extension_options
     from .options import BuildOptions, base_options, cuda_options, native_options, openmp_options, python_options
+    from .toolkit import Toolkit, find_toolkit
 
 __all__ = [
     "BuildError",
@@ -43,10 +44,11 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # The simulator and cuda.gpu import this package, and never build extensions.
+        # cuda.gpu needs only the cache, and the simulator never builds extensions.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        modules = (importlib.import_module(f".{each}", __name__) for each in ("options", "embed", "extension", "cmake"))
+        names = ("compiler", "toolkit", "options", "embed", "extension", "cmake")
+        modules = (importlib.import_module(f".{each}", __name__) for each in names)
         return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__() -> list[str]:

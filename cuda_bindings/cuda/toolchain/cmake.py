@@ -16,14 +16,9 @@ from .sources import prepare
 _BANNER = "# Written by cuda.toolchain.export_cmake, which may write it again.\n"
 
 
-def _quoted(text: str) -> str:
-    escaped = re.sub(r'([\\"$;])', r"\\\1", text)
-    return f'"{escaped}"'
-
-
-def _flags(arguments: Iterable[str]) -> str:
-    """Return one SHELL: group, within which CMake neither reorders nor removes arguments."""
-    return _quoted("SHELL:" + " ".join(re.sub(r"""([\s\\"'])""", r"\\\1", argument) for argument in arguments))
+def _response_file(arguments: Iterable[str]) -> bytes:
+    """Return arguments as gcc and clang read them after an ``@``. CMake and make would each evaluate parts of them."""
+    return b"".join(b'"%s"\n' % re.sub(rb'(["\\])', rb"\\\1", os.fsencode(argument)) for argument in arguments)
 
 
 def export_cmake(
@@ -47,28 +42,26 @@ def export_cmake(
 
     inputs = []
     for number, file in enumerate(files):
-        stem = re.sub(r"\W", "_", file.original.stem)
+        stem = re.sub(r"(?a)\W", "_", file.original.stem)
         inputs.append(Path(shutil.copyfile(file.path, generated / f"{number}_{stem}{file.path.suffix}")))
     (generated / HEADER_NAME).write_text(embedding_header(cubins or {}))
     if cubins:
         inputs.append(embed_cubins(cubins, generated / "cubins.o"))
 
     options += BuildOptions(include_dirs=[file.original.parent for file in files])
-    languages = " ".join(sorted({"CXX" if file.language == "c++" else "C" for file in files}))
-    # CMake puts link options before the objects, where the linker would pass over a library.
-    linking = options.link_arguments()
-    split = len(linking) - len(options.libraries)
-    link_flags, libraries = linking[:split], linking[split:]
+    (generated / "compile.rsp").write_bytes(_response_file(options.compile_arguments()))
+    (generated / "link.rsp").write_bytes(_response_file(options.link_arguments()))
+    languages = sorted({"CXX" if file.language == "c++" else "C" for file in files})
     module = name.rpartition(".")[2]
     text = f"""{_BANNER}cmake_minimum_required(VERSION 3.13)
-project({module} LANGUAGES {languages})
+project(extension LANGUAGES {" ".join(languages)})
 
 add_library(extension MODULE {" ".join(f"generated/{path.name}" for path in inputs)})
-set_target_properties(extension PROPERTIES PREFIX "" OUTPUT_NAME {module} SUFFIX {_quoted(extension_suffix())})
+set_target_properties(extension PROPERTIES PREFIX "" OUTPUT_NAME {module} SUFFIX "{extension_suffix()}")
 target_include_directories(extension PRIVATE generated)
-target_compile_options(extension PRIVATE {_flags(options.compile_arguments())})
-target_link_options(extension PRIVATE {_flags(link_flags)})
-target_link_libraries(extension PRIVATE {" ".join(map(_quoted, libraries))})
+target_compile_options(extension PRIVATE "@${{CMAKE_CURRENT_SOURCE_DIR}}/generated/compile.rsp")
+# Link options would come before the objects, where the linker passes over a library.
+string(APPEND CMAKE_{languages[-1]}_STANDARD_LIBRARIES " \\"@${{CMAKE_CURRENT_SOURCE_DIR}}/generated/link.rsp\\"")
 """
-    lists.write_bytes(os.fsencode(text))
+    lists.write_bytes(text.encode())
     return lists

@@ -11,27 +11,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from .errors import BuildError, ToolchainError
+from .host import split_command
+
 Language: TypeAlias = Literal["c", "c++"]
 
 _SEARCH = {"c": ("CC", ("cc", "gcc", "clang")), "c++": ("CXX", ("c++", "g++", "clang++"))}
 # The first releases with all of C11 and C++17.
 _OLDEST = {"gcc": (8,), "clang": (7,)}
-
-
-class ToolchainError(RuntimeError):
-    """A compiler or toolkit is missing or unusable. The message gives the remedy."""
-
-
-class BuildError(ToolchainError):
-    """The compiler rejected its input."""
-
-    def __init__(self, command: Sequence[str], output: str) -> None:
-        super().__init__(tuple(command), output)
-        self.command = tuple(command)
-        self.output = output
-
-    def __str__(self) -> str:
-        return f"the compiler failed:\n  {shlex.join(self.command)}\n{self.output}"
 
 
 @dataclass(frozen=True)
@@ -112,7 +99,7 @@ def find_compiler(language: Language = "c") -> Compiler:
     missing = f"no {language.upper()} compiler"
     if setting := os.environ.get(variable, "").strip():
         try:
-            command = tuple(shlex.split(setting))
+            command = tuple(split_command(setting))
         except ValueError as error:
             raise ToolchainError(f"{variable}={setting!r} is not a command: {error}. Correct its quotes.") from None
         if not shutil.which(command[0]):

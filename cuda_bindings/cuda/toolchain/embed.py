@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from . import host
 from .compiler import Compiler, find_compiler
 
 Cubins: TypeAlias = "Mapping[str, bytes | str | os.PathLike[str]]"
@@ -41,7 +42,8 @@ def embed_cubins(cubins: Cubins, output: str | os.PathLike[str], compiler: Compi
 
     The cubins are given as bytes or paths. Each is aligned to 64 bytes and followed by a NUL, so PTX works too.
     """
-    lines = ['.section .note.GNU-stack, "", %progbits', ".section .rodata"]
+    is_elf = not host.IS_WINDOWS
+    lines = ['.section .note.GNU-stack, "", %progbits', ".section .rodata"] if is_elf else ['.section .rdata, "dr"']
     with tempfile.TemporaryDirectory() as scratch:
         for number, (name, data) in enumerate(read_cubins(cubins).items()):
             file = Path(scratch, str(number))
@@ -54,7 +56,7 @@ def embed_cubins(cubins: Cubins, output: str | os.PathLike[str], compiler: Compi
                 ".balign 8",
                 f"{name}_size: .quad {len(data)}",
             ]
-            for suffix, size in (("start", len(data)), ("end", 1), ("size", 8)):
+            for suffix, size in (("start", len(data)), ("end", 1), ("size", 8)) if is_elf else ():
                 lines += [f".type {name}_{suffix}, %object", f".size {name}_{suffix}, {size}"]
         target = Path(output).absolute()
         (compiler or find_compiler()).run(["-c", "-xassembler", "-", "-o", target], "\n".join(lines) + "\n")

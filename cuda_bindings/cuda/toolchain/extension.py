@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import os
 import sysconfig
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,9 +11,10 @@ from pathlib import Path
 from types import ModuleType
 
 from .cache import cached_file, digest
-from .compiler import ToolchainError, find_compiler
+from .compiler import find_compiler
 from .embed import HEADER_NAME, Cubins, embed_cubins, embedding_header, read_cubins
-from .options import BuildOptions, PathLike, base_options, cuda_options, python_options
+from .errors import ToolchainError
+from .options import BuildOptions, PathLike, base_options, cuda_options, is_path, python_options
 from .sources import prepare
 
 
@@ -73,8 +73,8 @@ def _static_libraries(options: BuildOptions) -> Iterator[bytes]:
     """Yield the contents of the libraries whose code is copied into the extension."""
     for library in options.libraries:
         searched = [Path(folder, f"lib{library}.a") for folder in options.library_dirs]
-        for path in [Path(library)] if os.sep in library else searched:
-            if path.suffix in (".a", ".o") and path.is_file():
+        for path in [Path(library)] if is_path(library) else searched:
+            if path.suffix in (".a", ".o", ".lib", ".obj") and path.is_file():
                 yield path.read_bytes()
 
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import platform
+import sys
 import sysconfig
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from .compiler import BuildError, Compiler, ToolchainError, find_compiler
+from . import host, macros
+from .compiler import Compiler, find_compiler
+from .errors import BuildError, ToolchainError
 from .toolkit import Toolkit, find_toolkit
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -45,7 +48,7 @@ class BuildOptions:
             "include_dirs": dict.fromkeys(map(os.path.abspath, _strings("include_dirs", include_dirs))),
             "library_dirs": dict.fromkeys(map(os.path.abspath, _strings("library_dirs", library_dirs))),
             "libraries": [
-                os.path.abspath(each) if os.sep in each else each for each in _strings("libraries", libraries)
+                os.path.abspath(each) if is_path(each) else each for each in _strings("libraries", libraries)
             ],
             "defines": _macros(defines),
             "compile_flags": _strings("compile_flags", compile_flags),
@@ -60,19 +63,19 @@ class BuildOptions:
         return BuildOptions(**{name: values + getattr(other, name) for name, values in vars(self).items()})
 
     def compile_arguments(self) -> list[str]:
-        """Return the arguments for compiling a source."""
-        macros = [f"-D{name}={value}" for name, value in self.defines]
-        return [*self.compile_flags, *macros, *(f"-I{folder}" for folder in self.include_dirs)]
+        """Return the arguments for compiling a source. Raise ValueError for a macro that C would misread."""
+        defines = [f"-D{name}={macros.replacement(name, value)}" for name, value in self.defines]
+        return [*self.compile_flags, *defines, *(f"-I{folder}" for folder in self.include_dirs)]
 
     def link_arguments(self) -> list[str]:
-        """Return the arguments that follow the objects when linking. Libraries are found again at run time."""
+        """Return the arguments that follow the objects when linking. Linux finds the libraries again by them."""
         arguments = [*self.link_flags, *(f"-L{folder}" for folder in self.library_dirs)]
-        beside = [os.path.dirname(each) for each in self.libraries if os.sep in each and ".so" in Path(each).suffixes]
+        beside = [os.path.dirname(each) for each in self.libraries if is_path(each) and ".so" in Path(each).suffixes]
         for folder in dict.fromkeys([*self.library_dirs, *beside]):
             # A stub only satisfies the linker, and must never be loaded. -Wl would split a path at its commas.
-            if os.path.basename(folder) != "stubs":
+            if os.path.basename(folder) != "stubs" and not host.IS_WINDOWS:
                 arguments += ["-Xlinker", f"-rpath={folder}"]
-        return arguments + [each if os.sep in each else f"-l{each}" for each in self.libraries]
+        return arguments + [each if is_path(each) else f"-l{each}" for each in self.libraries]
 
     def to_json(self) -> str:
         """Return the options as a JSON object."""
@@ -112,11 +115,11 @@ def _macros(defines: Mapping[str, object] | Iterable[tuple[str, object]]) -> lis
     pairs = list(defines.items() if isinstance(defines, Mapping) else defines)
     if any(isinstance(pair, str) for pair in pairs):
         raise TypeError(f"defines is a dict such as {{'TILE': 32, 'NDEBUG': None}}, not {defines!r}")
-    return [(name, _macro_value(value)) for name, value in dict(pairs).items()]
+    return [(name, macros.spelling(name, value)) for name, value in dict(pairs).items()]
 
 
-def _macro_value(value: object) -> str:
-    return "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+def is_path(library: str) -> bool:
+    return bool(os.path.dirname(library))
 
 
 def base_options(*, debug: bool = False) -> BuildOptions:
@@ -129,7 +132,17 @@ def python_options() -> BuildOptions:
     folders = [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
     if not any(Path(folder, "Python.h").is_file() for folder in folders):
         raise ToolchainError(f"Python.h is not in {folders[0]}. Install Python's headers (python3-dev, python3-devel).")
-    return BuildOptions(include_dirs=folders, compile_flags=["-fno-strict-aliasing"])
+    options = BuildOptions(include_dirs=folders, compile_flags=["-fno-strict-aliasing"])
+    if not host.IS_WINDOWS:
+        return options
+    # A DLL can leave no symbol undefined, and Python's headers there do not say whether it has a GIL.
+    free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+    return options + BuildOptions(
+        library_dirs=[Path(sys.base_prefix, "libs")],
+        libraries=[f"python{sys.version_info.major}{sys.version_info.minor}{'t' * free_threaded}"],
+        defines={"MS_WIN64": ""} | ({"Py_GIL_DISABLED": "1"} if free_threaded else {}),
+        link_flags=["-static-libgcc", "-static-libstdc++"],
+    )
 
 
 def cuda_options(toolkit: Toolkit | None = None, *, libraries: Iterable[str] = ()) -> BuildOptions:
@@ -157,13 +170,14 @@ def openmp_options(compiler: Compiler | None = None) -> BuildOptions:
 
 def native_options(compiler: Compiler | None = None) -> BuildOptions:
     """Return the options that use all of this processor's vector instructions. The result may not run on another."""
-    flag = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+    flag = "-march=native" if host.PROCESSOR == "x86_64" else "-mcpu=native"
     _require(compiler, flag, "int main(void) { return 0; }\n", "Name the processor in compile_flags instead.")
     return BuildOptions(compile_flags=[flag])
 
 
 def _require(compiler: Compiler | None, flag: str, program: str, remedy: str) -> None:
     try:
-        (compiler or find_compiler()).run([flag, "-xc", "-", "-o", os.devnull], program)
+        with tempfile.TemporaryDirectory() as scratch:
+            (compiler or find_compiler()).run([flag, "-xc", "-", "-o", Path(scratch, "trial")], program)
     except BuildError as error:
         raise ToolchainError(f"the compiler cannot use {flag}. {remedy}\n{error}") from None

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .cache import cached_file, digest
-from .compiler import Compiler, Language, ToolchainError
+from .compiler import Compiler, Language
+from .errors import ToolchainError
 from .options import BuildOptions, PathLike
 
 _LANGUAGES: dict[str, Language] = {".c": "c", ".cpp": "c++", ".cc": "c++", ".cxx": "c++"}

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
-import platform
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .compiler import ToolchainError
+from . import host
+from .errors import ToolchainError
 
 _TARGETS = {"x86_64": ["x86_64-linux"], "aarch64": ["sbsa-linux", "aarch64-linux"]}
+if host.IS_WINDOWS:
+    _LIBRARY_FOLDERS = ["lib/arm64" if host.PROCESSOR == "aarch64" else "lib/x64", "lib"]
+    _LIBRARY_FILES = ["{}.lib"]
+else:
+    _LIBRARY_FOLDERS = ["lib64", "lib"]
+    _LIBRARY_FILES = ["lib{}.so", "lib{}.so.*", "lib{}.a"]
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,14 @@ class Toolkit:
     @property
     def library_dirs(self) -> tuple[Path, ...]:
         """The library folders, in search order."""
-        return tuple(folder for root in self.roots for name in ("lib64", "lib") for folder in _folders(root, name))
+        return tuple(folder for root in self.roots for name in _LIBRARY_FOLDERS for folder in _folders(root, name))
 
     def find_library(self, name: str) -> Path | None:
         """Return the library that ``-l<name>`` means. Wheels lack the unversioned link that the linker looks for."""
         stubs = [folder / "stubs" for folder in self.library_dirs]
         for folder in (*self.library_dirs, *stubs):
-            for pattern in (f"lib{name}.so", f"lib{name}.so.*", f"lib{name}.a"):
-                if matches := sorted(folder.glob(pattern)):
+            for pattern in _LIBRARY_FILES:
+                if matches := sorted(folder.glob(pattern.format(name))):
                     return matches[0]
         return None
 
@@ -45,7 +51,7 @@ class Toolkit:
 
 
 def _folders(root: Path, name: str) -> list[Path]:
-    targets = [root / "targets" / target for target in _TARGETS.get(platform.machine(), [])]
+    targets = [root / "targets" / target for target in _TARGETS.get(host.PROCESSOR, [])]
     candidates = [base / name for base in (root, *targets, root / "nvvm")]
     return [folder for folder in candidates if folder.is_dir()]
 

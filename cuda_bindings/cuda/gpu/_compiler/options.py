@@ -11,6 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cuda.toolchain import macros
+
 from .image import ELF_MAGIC, FATBIN_MAGIC, is_cubin, is_ptx, ptx_image
 from .includes import Includes, find_includes
 from .source import decode
@@ -118,8 +120,7 @@ def _classified(options: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _definition(name: str, value: object) -> str:
-    text = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
-    return " ".join(f"#define {name} {text}".splitlines()) + "\n"
+    return f"#define {name} {macros.replacement(name, value)}\n"
 
 
 def make_recipe(
