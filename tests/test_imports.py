@@ -29,7 +29,7 @@ ORDER = {
         "_kernels",
         "_graphs",
         "_diagnose",
-        "__init__ __main__ compiled binary ctype parameter program recipe",
+        "__init__ __main__ compiled binary ctype device parameter program recipe",
     ],
     "cuda.sim.driver": ["model", "api", "execution", "memory", "kernels", "graphs", "__init__"],
     "cuda.sim.ptx": [
