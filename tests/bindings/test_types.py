@@ -175,9 +175,11 @@ def test_list_fields_are_copied_compared_and_carried_along():
 
     assert config(1) == config(1) != config(2)
     assert config(1).numAttrs == 0
-    duplicate = copy.deepcopy(config(7))
+    original = config(7)
+    duplicate = copy.copy(original)
+    original.attrs[0].value.priority = 9
+    del original
     gc.collect()
-    duplicate.attrs[0].value.priority = 9
     assert [a.value.priority for a in duplicate.attrs] == [7]
     assert d.CUlaunchConfig(_ptr=duplicate.getPtr()).attrs == []
 

@@ -183,6 +183,8 @@ cdef inline const char* name_of(Symbol* symbol, bint per_thread) noexcept nogil:
 cdef bint driver_is_older(void* handle, int version) noexcept nogil:
     cdef GetDriverVersion get_version = <GetDriverVersion>exported(handle, b"cuDriverGetVersion")
     cdef int installed = 0
+    if version <= 12000:  # every driver that has cuGetProcAddress_v2 is this new
+        return False
     return get_version != NULL and get_version(&installed) == 0 and 0 < installed < version
 
 

@@ -66,6 +66,8 @@ cdef class InList(Retained):
         return (<Struct>value).is_plain()
 
     cdef int convert(self, Call* call, value) except -1:
+        if not HAS_GIL and PyList_CheckExact(value):
+            value = tuple(value)  # another thread could change the list
         if PyList_CheckExact(value) or PyTuple_CheckExact(value):
             if not self.needs_storage and self.pack_quickly(call, value):
                 return 0
@@ -89,8 +91,9 @@ cdef class InList(Retained):
         cdef Py_ssize_t length = call.outputs[self.index].integer
         if length != UNKNOWN_LENGTH and (length or not self.optional):
             (<RequiredSize>self.needs).require(call, length, False)
-            if isinstance((<RequiredSize>self.needs).source, LengthOf) and length != (<RequiredSize>self.needs).quickly(call):
-                raise LengthError("the lists must have the same length")
+            if isinstance((<RequiredSize>self.needs).source, LengthOf):
+                if length != (<RequiredSize>self.needs).quickly(call):
+                    raise LengthError("the lists must have the same length")
         if self.sizes is not None:
             self.check_sizes(call)
         return 0
@@ -107,10 +110,11 @@ cdef class InList(Retained):
 
     cdef int finish(self, Call* call) except -1:
         cdef Storage items = pointee_of(call, self.index)
+        cdef Struct given
         cdef Py_ssize_t i
         if self.written and items is not None:
-            for i in range(items.length):
-                memcpy((<Struct?>(<tuple>items.source)[i]).where, items.pointer + i * self.kind.size, self.kind.size)
+            for i, given in enumerate(<tuple>items.source):
+                given.storage.copy_in(given.where, items, items.pointer + i * self.kind.size, self.kind.size)
         return Retained.finish(self, call)
 
 

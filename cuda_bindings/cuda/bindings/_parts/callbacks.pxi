@@ -52,8 +52,10 @@ cdef class Signature:
             foreign_callbacks[(<uintptr_t*>where)[0]] = value
             return None
         callback = Callback.__new__(Callback)
-        last_token += 1
-        callback.token, callback.signature = last_token, self
+        with cython.critical_section(callbacks):
+            last_token += 1
+            callback.token = last_token
+        callback.signature = self
         callback.function, callback.user_data = value, user_data
         (<void**>where)[0] = self.trampoline()
         return callback
@@ -115,7 +117,7 @@ cdef uintptr_t run_callback(uintptr_t token, uintptr_t* words) noexcept:
     if callback is None:
         return 0
     if callback.once:
-        del callbacks[token]
+        callbacks.pop(token, None)
     try:
         return callback.run(words)
     except BaseException as error:

@@ -2,11 +2,30 @@
 #pragma once
 #include <Python.h>
 
+/* The one switch for every shortcut that relies on the GIL. It is a constant, so the other branch is compiled out. */
+#ifdef Py_GIL_DISABLED
+#define TENON_HAS_GIL 0
+#else
+#define TENON_HAS_GIL 1
+#endif
+
 #define tenon_has_int(o) (Py_TYPE(o)->tp_as_number && Py_TYPE(o)->tp_as_number->nb_int)
 #define tenon_has_length(o) (Py_TYPE(o)->tp_as_sequence && Py_TYPE(o)->tp_as_sequence->sq_length)
 #define tenon_class_of(o) ((PyObject *)Py_TYPE(o))
 #define tenon_set_constructor(cls, f) (((PyTypeObject *)(cls))->tp_vectorcall = (vectorcallfunc)(f))
 #define tenon_new(cls, arguments) (((PyTypeObject *)(cls))->tp_new((PyTypeObject *)(cls), arguments, NULL))
+
+/* For an entry that one thread adds to a table while others read it. */
+#define tenon_load_entry(place) (TENON_HAS_GIL ? *(place) : __atomic_load_n(place, __ATOMIC_ACQUIRE))
+#define tenon_store_entry(place, object) __atomic_store_n(place, object, __ATOMIC_RELEASE)
+
+/* Without the GIL, threads that count references to one object take turns at its cache line. So what every call uses
+ * is not counted, and never freed. No other thread may have seen the object yet. */
+static inline void tenon_make_immortal(PyObject *object) {
+    if (TENON_HAS_GIL) return;
+    if (PyObject_GC_IsTracked(object)) PyObject_GC_UnTrack(object);
+    Py_SET_REFCNT(object, (Py_ssize_t)UINT32_MAX + 1);
+}
 
 /* Read an int of up to two digits (60 bits, so any address) without a call. Return 0 for any other. */
 static inline int tenon_small_int(PyObject *value, long long *result) {
@@ -44,7 +63,7 @@ static void tenon_light_free(void *block) {
 static inline void tenon_recycle(PyObject *object) {
     PyTypeObject *cls = (PyTypeObject *)object;
     cls->tp_free = PyObject_Free;
-    if (cls->tp_basicsize < 256) {
+    if (TENON_HAS_GIL && cls->tp_basicsize < 256) {
         cls->tp_alloc = tenon_light_alloc;
         cls->tp_free = tenon_light_free;
     }
@@ -70,15 +89,20 @@ static inline void tenon_make_light(PyObject *object) {
 /* The interpreter does not cache lookups in a module that has __getattr__, so this subclass does. It remembers where
  * in the dict a name was, and checks that it is still there, so no change to the module can make it stale. */
 static PyObject *tenon_module_getattro(PyObject *module, PyObject *name) {
+    PyObject *dict = *(PyObject **)((char *)module + PyModule_Type.tp_dictoffset), *value;
+#if TENON_HAS_GIL
     static Py_ssize_t positions[1024];
     static unsigned misses;
-    PyObject *dict = *(PyObject **)((char *)module + PyModule_Type.tp_dictoffset), *key, *value;
+    PyObject *key;
     Py_ssize_t *remembered = &positions[((uintptr_t)name ^ (uintptr_t)module) / 16 % 1024], position = *remembered;
     if (PyDict_Next(dict, &position, &key, &value) && key == name) return Py_NewRef(value);
     if (++misses % 251 == 0) { /* rarely, since the search is slow and two names can share a place */
         for (position = 0; PyDict_Next(dict, &position, &key, NULL) && key != name;) {}
         *remembered = position - 1;
     }
+#else
+    if (PyDict_GetItemRef(dict, name, &value)) return value;
+#endif
     return PyModule_Type.tp_getattro(module, name);
 }
 

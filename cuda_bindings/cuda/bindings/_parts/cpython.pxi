@@ -1,6 +1,10 @@
 # The parts of CPython's API that Cython does not declare.
 
 cdef extern from "_parts/cpython.h":
+    const bint HAS_GIL "TENON_HAS_GIL"
+    void make_immortal "tenon_make_immortal"(object value)
+    PyObject* load_entry "tenon_load_entry"(PyObject** place)
+    void store_entry "tenon_store_entry"(PyObject** place, PyObject* value)
     bint has_int "tenon_has_int"(object value)
     bint has_length "tenon_has_length"(object value)
     PyObject* class_of "tenon_class_of"(object value)

@@ -121,4 +121,7 @@ cdef object new_enum_class(str name, dict namespace, Integer layout):
     cdef EnumKind kind = EnumKind(layout.size, layout.is_signed)
     kind.cls = cls
     cls.kind = kind
+    if not HAS_GIL:
+        for shared in (cls, cls.by_value, *cls):
+            make_immortal(shared)
     return cls

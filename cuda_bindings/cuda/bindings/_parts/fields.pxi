@@ -17,6 +17,9 @@ cdef class Field:
         self.kind = kind_of(kind)
         self.doc = doc
         self.read_only = read_only
+        if isinstance(self.kind, ListKind):
+            (<ListKind>self.kind).field = self
+        make_immortal(self)
 
     @property
     def __doc__(self):
@@ -33,15 +36,18 @@ cdef class Field:
         cdef Struct parent = self.struct_of(instance)
         if parent.views is not None:
             view = parent.views.get(self.name)
-            if view is not None:
+            if view is not None and (type(view) is not FieldList or (<FieldList>view).is_reusable()):
                 return view
         view = self.kind.view(parent.storage, parent.where + self.offset)
         if view is None:
             return self.kind.read(parent.storage, parent.where + self.offset)
-        if parent.views is None:
-            parent.views = {}
-        parent.views[self.name] = view
-        return view
+        with cython.critical_section(parent):
+            if parent.views is None:
+                parent.views = {}
+            cached = parent.views.setdefault(self.name, view)
+            if type(cached) is FieldList and not (<FieldList>cached).is_reusable():
+                parent.views[self.name] = cached = view
+        return cached
 
     def __set__(self, instance, value):
         cdef long long bits
@@ -67,7 +73,8 @@ cdef class Field:
 
     cdef int write(self, Struct parent, value) except -1:
         try:
-            return self.kind.assign(parent.storage, parent.where + self.offset, value, self)
+            with cython.critical_section(parent.storage):
+                return self.kind.assign(parent.storage, parent.where + self.offset, value, self)
         except Exception as error:
             name_the_place(error, f"{type_name(parent)}.{self.name}")
             raise
@@ -153,65 +160,6 @@ cdef list length_rules_of(StructKind kind, dict needs):
     return length_rules
 
 
-cdef Storage store_items(Kind item, tuple items):
-    """Copy items into C memory. They come as a tuple, since converting one can run code that changes a list."""
-    cdef Py_ssize_t i
-    cdef Storage storage = new_storage(len(items), item.size, item.alignment)
-    for i in range(len(items)):
-        if item.store_item_quickly(storage.pointer + i * item.size, <object>PyTuple_GET_ITEM(items, i)):
-            continue
-        try:
-            if not item.is_item(items[i]):
-                raise TypeError(f"expected {item.describe()}, not {type_name(items[i])}")
-            item.assign(storage, storage.pointer + i * item.size, items[i], None)
-        except Exception as error:
-            name_the_place(error, f"item {i}")
-            raise
-    return storage
-
-
-cdef list read_items(Kind item, Storage owner, char* start, Py_ssize_t count):
-    return [item.read(owner, start + i * item.size) for i in range(count)]
-
-
-cdef int check_items(Kind item, Storage items) except -1:
-    cdef Py_ssize_t i
-    if items.kept is not None and isinstance(item, StructKind):
-        for i in range(items.length):
-            (<StructKind>item).check(items, items.pointer + i * item.size)
-    return 0
-
-
-@cython.final
-cdef class FixedArray(Kind):
-    cdef Kind item
-    cdef Py_ssize_t length
-
-    def __init__(self, item, Py_ssize_t length):
-        self.item = kind_of(item)
-        self.length = length
-        self.size = self.item.size * length
-        self.alignment = self.item.alignment
-
-    cdef int assign(self, Storage owner, char* where, value, field) except -1:
-        if isinstance(value, (str, bytes)) or not has_length(value):
-            raise TypeError(f"expected a list of {self.length} items, not {type_name(value)}")
-        values = list(value)
-        if len(values) != self.length:
-            raise LengthError(f"expected exactly {self.length} items, not {len(values)}")
-        cdef Storage items = new_storage(self.length, self.item.size, self.alignment)
-        cdef Py_ssize_t i
-        for i in range(self.length):
-            self.item.assign(items, items.pointer + i * self.item.size, values[i], None)
-        return owner.copy_in(where, items, items.pointer, self.size)
-
-    cdef object read(self, Storage owner, char* where):
-        return read_items(self.item, owner, where, self.length)
-
-    cdef bint can_own(self) except -1:
-        return self.item.can_own()
-
-
 @cython.final
 cdef class FixedBytes(Kind):
     """A ``char`` array. `form` is "bytes", "hex" (bytes that print as digits), or "text" or "str" (up to a NUL)."""
@@ -228,10 +176,10 @@ cdef class FixedBytes(Kind):
         if self.form in ("text", "str"):
             pointee = hold_text(value)
             data = pointee.pointer[:pointee.length].partition(b"\0")[0]
-            if len(data) >= self.size:
-                raise LengthError(f"the text has {len(data)} bytes, and at most {self.size - 1} fit")
+            if len(data) > self.size:
+                raise LengthError(f"the text has {len(data)} bytes, and at most {self.size} fit")
             data = data.ljust(self.size, b"\0")
-        elif isinstance(value, (list, tuple)):  # C's char is signed, so both forms of a high byte are in use
+        elif isinstance(value, (list, tuple)):  # C's char is often signed, so both forms of a high byte are in use
             data = bytes([byte + 256 if -128 <= byte < 0 else byte for byte in value])
         else:
             data = memoryview(value).tobytes()
@@ -251,82 +199,3 @@ cdef class FixedBytes(Kind):
 
     cdef str show(self, Storage owner, char* where):
         return self.load(where).hex() if self.form == "hex" else repr(self.load(where))
-
-
-@cython.final
-cdef class ListPointer(Kind):
-    """A pointer to items. Assigning copies a list into memory that the struct owns; reading copies it back."""
-
-    cdef object item  # a kind, or (module, name) until first use, since a struct can point at its own type
-    cdef Integer count  # set only for an array that the library hands out
-    cdef Py_ssize_t count_distance
-
-    def __init__(self, item, *, count=None, Py_ssize_t count_distance=0):
-        self.item = item
-        self.count = None if count is None else kind_of(count)
-        self.count_distance = count_distance
-
-    cdef Kind item_kind(self):
-        if isinstance(self.item, tuple):
-            self.item = getattr(self.item[0], self.item[1])
-        return kind_of(self.item)
-
-    cdef bint has_plain_items(self) except -1:
-        """Numbers and addresses can also be given, and read, as the address of an array."""
-        return type(self.item_kind()) in (Integer, Real, Address, Text)
-
-    cdef Pointee store(self, char* where, value):
-        cdef Kind item = self.item_kind()
-        cdef Pointee pointee
-        if isinstance(value, (Struct, Handle)):
-            value = [value]
-        elif value is None:
-            value = []
-        elif not isinstance(value, (list, tuple)):
-            if self.has_plain_items():
-                pointee = ADDRESS.store(where, value)
-                if pointee is not None:
-                    pointee.length //= item.size
-                return pointee
-            raise TypeError(f"expected a list of {item.describe()}, not {type_name(value)}")
-        cdef Storage items = store_items(item, tuple(value))
-        if items.length == 0:
-            items.pointer = NULL
-        (<char**>where)[0] = items.pointer
-        return items
-
-    cdef list assigned(self, Storage owner, char* where):
-        cdef Pointee pointee = owner.pointee_at(where)
-        if not isinstance(pointee, Storage) or pointee.field is None or (<Field>pointee.field).kind is not self:
-            return None
-        return read_items(self.item_kind(), <Storage>pointee, pointee.pointer, pointee.length)
-
-    cdef object read(self, Storage owner, char* where):
-        cdef char* start = (<char**>where)[0]
-        items = self.assigned(owner, where)
-        if items is None and self.count is not None and start != NULL:
-            return read_items(self.item_kind(), owner, start, self.count.get(where + self.count_distance))
-        return <uintptr_t>start if items is None and self.has_plain_items() else items or []
-
-    cdef str show(self, Storage owner, char* where):
-        # Printing a union shows every member, so it must not follow a pointer that may be another member's bytes.
-        return repr(self.assigned(owner, where) or [])
-
-
-cdef object joint_setter(str name, list lists, str count):
-    """Make a method that assigns several list fields and the count that they share."""
-
-    @cython.binding(True)
-    def setter(self, *positional, **keywords):
-        """Assign lists of one length to the fields in this method's name, and set their count."""
-        given = {**dict(zip(lists, positional)), **keywords}
-        if sorted(given) != sorted(lists) or len(positional) + len(keywords) != len(lists):
-            raise TypeError(f"{name}() takes the arguments {', '.join(lists)}")
-        if len({len(items) for items in given.values()}) != 1:
-            raise LengthError(f"{name}(): the lists must have the same length")
-        type(self)(**given)  # so that a bad item changes nothing
-        for field, items in given.items():
-            setattr(self, field, items)
-        setattr(self, count, len(given[lists[0]]))
-
-    return setter

@@ -22,7 +22,10 @@ cdef class Formula:
     cdef object evaluate(self, tuple values):
         """`values` has one item for each of `names`."""
         if self.function is None:
-            self.function = eval(f"lambda {', '.join(self.names)}: {self.text}", FORMULA_NAMES)
+            made = eval(f"lambda {', '.join(self.names)}: {self.text}", FORMULA_NAMES)
+            with cython.critical_section(self):
+                if self.function is None:
+                    self.function = made
         return self.function(*values)
 
     cdef object shortfall(self, needed, Py_ssize_t length, bint in_bytes):

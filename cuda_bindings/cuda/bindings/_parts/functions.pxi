@@ -69,6 +69,7 @@ cdef class Parameter:
 
     def __cinit__(self):
         self.default = REQUIRED
+        make_immortal(self)
 
     cdef int link(self, Function function) except -1:
         """Find the other parameters that this one names."""
@@ -246,9 +247,12 @@ cdef class Function:
                 append(&self.giving, parameter)
             self.steps[parameter.index] = step_for(parameter)
         # Only outputs that own nothing, since the last ones stay alive here.
-        self.reuses_results = not any([(<Parameter>p).result_can_own() for p in parameters if (<Parameter>p).gives])
+        owning = [p for p in parameters if (<Parameter>p).gives and (<Parameter>p).result_can_own()]
+        self.reuses_results = HAS_GIL and not owning
         if self.status is not None:
             self.only_success = (member_for(self.status.cls, 0),)
+            make_immortal(self.only_success)
+        make_immortal(self)
         return 0
 
     cdef Parameter find(self, str name):

@@ -45,6 +45,14 @@ cdef class HandleKind(Integer):
             "Check the order of the arguments, or convert with int() if this is intended."
         )
 
+    cdef int retire(self, number) except -1:
+        """Hear that a call is about to destroy a handle."""
+        return 0
+
+    cdef int reinstate(self, number) except -1:
+        """Hear that the call failed."""
+        return 0
+
     cdef object load(self, const char* where):
         cdef Handle handle = <Handle>allocate(self.cls)
         self.put(handle.where, self.get(where))
@@ -163,11 +171,12 @@ cdef object construct_handle(cls, PyObject** arguments, size_t flagged_count, Py
 cdef object new_handle_class(str name, dict namespace, base, HandleKind kind, str family):
     cdef BoundClass cls = BoundClass(name, (base,), namespace)
     kind.cls = cls
-    kind.quick.handle_class = <PyObject*>cls if kind.size >= 4 else NULL
+    kind.quick.handle_class = <PyObject*>cls if kind.quick.highest > 0 else NULL
     kind.root = cls if cls.kind is None else (<HandleKind>cls.kind).root
     kind.family = intern(family) if family else None
     kind.is_pointer = issubclass(base, PointerHandle)
     cls.kind = kind
     set_constructor(cls, <void*>construct_handle)
     make_light(cls)
+    make_immortal(cls)
     return cls

@@ -54,10 +54,14 @@ cdef int known_count = 0
 
 
 cdef inline KnownType* known_type(PyObject* ctype) noexcept:
-    """Return the entry for a type, or the empty one after the last."""
+    """Return the entry for a type, or NULL."""
     cdef KnownType* known = known_types
-    while known.ctype != ctype and known.ctype != NULL:
+    cdef PyObject* listed = load_entry(&known.ctype)
+    while listed != ctype:
+        if listed == NULL:
+            return NULL
         known += 1
+        listed = load_entry(&known.ctype)
     return known
 
 
@@ -65,6 +69,7 @@ cdef Kind kind_of_ctype(ctype):
     """Return the kind of a ctypes scalar type, or None for other ctypes types, which take only their instances."""
     global known_count
     cdef Kind kind
+    cdef KnownType* known
     from ctypes import sizeof as size_of
 
     try:
@@ -86,11 +91,18 @@ cdef Kind kind_of_ctype(ctype):
         kind = KernelBool() if code == "?" else KernelPointer(size, False)
     else:
         raise TypeError(f"a kernel has no parameters of type {ctype.__name__}")
-    kinds_by_ctype[ctype] = kind
-    if known_count < KNOWN_TYPES - 1:
-        known_types[known_count] = KnownType(<PyObject*>ctype, kind.quick, size if code in "fd" else 0)
-        known_count += 1
+    with cython.critical_section(kinds_by_ctype):
+        if kinds_by_ctype.setdefault(ctype, kind) is kind and known_count < KNOWN_TYPES - 1:
+            known = &known_types[known_count]
+            known.quick, known.real_size = kind.quick, size if isinstance(kind, Real) else 0
+            store_entry(&known.ctype, <PyObject*>ctype)
+            known_count += 1
     return kind
+
+
+cdef object unwrapped(value):
+    """Return the value of a ctypes scalar, which may be listed under another type, or else the argument itself."""
+    return value.value if isinstance(getattr(type(value), "_type_", None), str) else value
 
 
 cdef char* own_memory(value, Storage packed, char* slot) except NULL:
@@ -154,13 +166,13 @@ cdef Storage pack_arguments(tuple values, tuple types):
             kind = <Kind>kinds_by_ctype.get(ctype)
             if kind is None:
                 kind = kind_of_ctype(ctype)
-            if not PyLong_Check(value) and not PyFloat_Check(value) and isinstance(value, ctype):
-                pointers[i] = own_memory(value, packed, slot)
-            elif kind is None:
-                raise TypeError(f"expected {ctype.__name__}, not {type_name(value)}")
-            else:
-                kind.store(slot, value)
+            if kind is not None:
+                kind.store(slot, value if PyLong_Check(value) or PyFloat_Check(value) else unwrapped(value))
                 pointers[i] = slot
+            elif isinstance(value, ctype):
+                pointers[i] = own_memory(value, packed, slot)
+            else:
+                raise TypeError(f"expected {ctype.__name__}, not {type_name(value)}")
     except Exception as error:
         name_the_place(error, f"kernel argument {i}")
         raise
@@ -194,13 +206,15 @@ cdef inline bint pack_quickly(PyObject* pair, Slot* pointers) noexcept:
             continue
         known = known_type(ctype)
         pointers[i].pointer = slot = &pointers[count + i]
-        if known.ctype != ctype:
+        if known == NULL:
             return False
         if known.real_size == 0 or not PyFloat_CheckExact(<object>value):
             if not convert_quickly(&known.quick, value, &slot.integer):
                 return False
         elif known.real_size == 4:
             slot.single = <float>PyFloat_AS_DOUBLE(<object>value)
+            if isinf(slot.single):
+                return False
         else:
             slot.real = PyFloat_AS_DOUBLE(<object>value)
     return True

@@ -28,6 +28,7 @@ cdef class Kind:
     def __cinit__(self):
         self.size = self.alignment = sizeof(void*)
         self.quick = Quick(0, -1, True, NULL, sizeof(void*))
+        make_immortal(self)
 
     cdef Pointee store(self, char* where, value):
         """Write a Python value as C, and return what must stay alive while C uses it. Write nothing on error."""
@@ -194,12 +195,22 @@ cdef class Flag(Integer):
         return self.get(where) != 0
 
 
+cdef bint is_infinity(value, double converted) except -1:
+    """A Decimal or a long double can be finite and yet convert to infinity."""
+    from numbers import Number
+
+    return isinf(converted) and (not isinstance(value, Number) or value == converted)
+
+
 cdef class Real(Kind):
     def __init__(self, Py_ssize_t size):
         self.size = self.alignment = size
 
     cdef Pointee store(self, char* where, value):
         cdef double number = PyFloat_AsDouble(value)
+        if isinf(<float>number if self.size == 4 else number) and not is_infinity(value, number):
+            largest = "3.4e38" if self.size == 4 else "1.8e308"
+            raise OverflowError(f"{value} is out of range: it must be from -{largest} to {largest}, or infinite")
         if self.size == 4:
             (<float*>where)[0] = <float>number
         else:

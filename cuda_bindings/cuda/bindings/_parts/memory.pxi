@@ -62,11 +62,14 @@ cdef class Storage(Pointee):
     """
 
     cdef Allocation allocation
-    cdef dict kept  # by offset; None while empty
+    cdef dict kept  # by offset. None until it is needed, and never replaced, since other threads may be reading it
     cdef object source  # anything else that the memory depends on
+    cdef Kind item  # set if this is the list that a field points at
+    cdef Py_ssize_t capacity  # in items, once that list has grown
     cdef char inline_bytes[INLINE_BYTES]
 
     cdef inline int keep(self, const char* where, pointee) except -1:
+        """Whoever writes a pointer into shared storage holds its lock until this has been called."""
         if pointee is not None:
             if self.kept is None:
                 self.kept = {}
@@ -80,20 +83,52 @@ cdef class Storage(Pointee):
         cdef Pointee pointee = None if self.kept is None else self.kept.get(where - self.pointer)
         return pointee if pointee is not None and pointee.pointer == (<char**>where)[0] else None
 
+    cdef dict pointees_in(self, const char* start, Py_ssize_t size):
+        """Return what the pointers in a range keep alive, by their distance from its start."""
+        cdef Py_ssize_t distance
+        found = {}
+        if self.kept:
+            for distance in range(-<uintptr_t>start % sizeof(void*), size, sizeof(void*)):
+                pointee = self.pointee_at(start + distance)
+                if pointee is not None:
+                    found[distance] = pointee
+        return found
+
     cdef int copy_in(self, char* where, Storage source, const char* start, Py_ssize_t size) except -1:
-        """Copy bytes from another storage, and keep alive what their pointers point at."""
-        cdef Py_ssize_t to = where - self.pointer, begin = start - source.pointer
-        cdef dict kept = None
-        if self.kept is not None or source.kept is not None:
-            kept = {}
-            for offset, pointee in (self.kept or {}).items():
-                if not to <= offset < to + size:
-                    kept[offset] = pointee
-            for offset, pointee in (source.kept or {}).items():
-                if begin <= offset < begin + size:
-                    kept[offset - begin + to] = pointee
-        memmove(where, start, size)
-        self.kept = kept if kept else None
+        """Copy bytes from another storage, with the lists that they point at, and keep their buffers alive."""
+        cdef Py_ssize_t distance
+        if self.kept is None and source.kept is None:
+            memmove(where, start, size)
+            return 0
+        with cython.critical_section(self, source):
+            pointees = source.pointees_in(start, size)
+            replaced = self.pointees_in(where, size)  # held until the end, since freeing one can run any code
+            memmove(where, start, size)
+            for distance in replaced:
+                self.keep(where + distance, None)
+            for distance, pointee in pointees.items():
+                if isinstance(pointee, Storage) and (<Storage>pointee).item is not None:
+                    pointee = (<Storage>pointee).copy_of_list()
+                (<char**>(where + distance))[0] = (<Pointee>pointee).pointer
+                self.keep(where + distance, pointee)
+        return 0
+
+    cdef Storage copy_of_list(self):
+        if self.length == 0:
+            return self  # it is replaced, not changed, when it gets an item
+        cdef Storage copy = new_storage(self.length, self.item.size, self.item.alignment)
+        copy.item, copy.field = self.item, self.field
+        copy.copy_in(copy.pointer, self, self.pointer, copy.length * self.item.size)
+        return copy
+
+    cdef int resize_list(self, Py_ssize_t length) except -1:
+        """Earlier memory stays valid, since a call on another thread may be using it."""
+        cdef Storage larger
+        if length > max(self.length, self.capacity):
+            larger = new_storage(2 * length, self.item.size, self.item.alignment)
+            memcpy(larger.pointer, self.pointer, self.length * self.item.size)
+            self.source, self.pointer, self.capacity = (self.source, larger), larger.pointer, larger.length
+        self.length = length
         return 0
 
 

@@ -84,8 +84,9 @@ cdef class Builder:
         body.update(members)
         return new_enum_class(self.name, body, layout)
 
-    def handle(self, str family, base=PointerHandle):
-        return new_handle_class(self.name, self.class_body(), base, HandleKind(sizeof(void*), False), family)
+    def handle(self, str family, base=PointerHandle, *, bint tracked=False):
+        kind = TrackedHandle(family) if tracked else HandleKind(sizeof(void*), False)
+        return new_handle_class(self.name, self.class_body(), base, kind, family)
 
     def integer_handle(self, Integer layout, str family=None):
         return new_handle_class(self.name, self.class_body(), Handle, HandleKind(layout.size, layout.is_signed), family)
@@ -123,7 +124,9 @@ cdef class Builder:
         function.definition.ml_meth = <PyCFunction>call_function
         function.definition.ml_flags = METH_FASTCALL | METH_KEYWORDS
         function.definition.ml_doc = self.declaration.doc
-        return PyCFunction_NewEx(&function.definition, function, function.module_name)
+        made = PyCFunction_NewEx(&function.definition, function, function.module_name)
+        make_immortal(made)
+        return made
 
     def error(self, statuses=None, dict subclasses=None, str text=None, base=None):
         body = self.class_body()
@@ -179,6 +182,6 @@ for _class in (
     Address, BorrowedList, BufferStruct, ByValue, CallbackField, CallbackIn, Destroyed, Embedded, Field, Filled,
     Fixed, FixedArray, FixedBytes, Flag, ImageIn, In, InList, InOut, InPlace, KernelArguments, LengthOf, ListPointer,
     OptionNumber, OptionValues, Out, OutBytes, OutList, OutStruct, PlainHandle, RestOfBuffer, SelectedIn, SelectedOut,
-    SelectedOutList, Signature, Sized, SizeOf, Text, UserData, UserDataField,
+    SelectedOutList, Signature, Sized, SizeOf, Text, TrackedHandle, UserData, UserDataField,
 ):
     VOCABULARY[_class.__name__] = _class

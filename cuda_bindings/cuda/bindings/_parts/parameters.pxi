@@ -23,6 +23,7 @@ cdef class RequiredSize:
             self.is_simple, self.constant = True, int(text)
         elif name.isidentifier() and (less.isdigit() or not minus):
             self.is_simple, self.source, self.constant = True, function.find(name), -int(less or 0)
+        make_immortal(self)
 
     cdef inline int64_t quickly(self, Call* call) noexcept:
         """Return the amount, or a negative number if only `of` can tell."""
@@ -245,13 +246,16 @@ cdef class Destroyed(Parameter):
         self.handle.convert(call, value)
         # Taken before the call: once the handle is gone, another thread may be given the same value.
         key = retention_key(self.handle, call)
+        (<HandleKind>self.kind).retire(key[1])
         hold(call, self.index, (key, retained.pop(key, [])))
         return 0
 
     cdef int finish(self, Call* call) except -1:
         key, pointee = pointee_of(call, self.index)
-        if call.status != 0 and pointee:
-            retained.setdefault(key, []).extend(pointee)
+        if call.status != 0:
+            (<HandleKind>self.kind).reinstate(key[1])
+            if pointee:
+                retained.setdefault(key, []).extend(pointee)
         return 0
 
 

@@ -21,8 +21,10 @@ cdef class Selected(Retained):
         declared = self.kinds.get(member)
         if declared is None:
             raise TypeError(f"no type is known for {member!r}")
-        self.last_member, self.last_kind = member, kind_of(declared)
-        return self.last_kind
+        cdef Kind kind = kind_of(declared)
+        if HAS_GIL:
+            self.last_member, self.last_kind = member, kind
+        return kind
 
     @cython.final
     cdef tuple selectors(self, Call* call):
@@ -104,7 +106,9 @@ cdef class SelectedOut(Selected):
 
     cdef object result(self, Call* call):
         pointee = pointee_of(call, self.index)
-        return read_value(pointee) if type(pointee) is Storage else (<Kind>pointee).load(<char*>call.slots[self.index].pointer)
+        if type(pointee) is Storage:
+            return read_value(pointee)
+        return (<Kind>pointee).load(<char*>call.slots[self.index].pointer)
 
 
 @cython.final

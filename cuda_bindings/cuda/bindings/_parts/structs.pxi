@@ -70,8 +70,9 @@ cdef class StructKind(Kind):
         """Before the library sees the struct: is everything that was assigned to its pointers long enough?"""
         cdef LengthRule rule
         if owner.kept is not None:
-            for rule in self.length_rules:
-                rule.check(owner, where)
+            with cython.critical_section(owner):
+                for rule in self.length_rules:
+                    rule.check(owner, where)
         return 0
 
     cdef int mark_fields(self, char* mask) except -1:
@@ -87,18 +88,16 @@ cdef class StructKind(Kind):
         """Return what equality compares: the bytes without padding, and assigned lists in place of their addresses."""
         cdef Storage bits = new_storage(self.size, 1)
         cdef Py_ssize_t i
-        cdef Pointee pointee
-        if self.mask is None:
-            self.mark_fields(bits.pointer)
-            self.mask = bits.pointer[:self.size]
+        with cython.critical_section(self):
+            if self.mask is None:
+                self.mark_fields(bits.pointer)
+                self.mask = bits.pointer[:self.size]
         for i in range(self.size):
             bits.pointer[i] = where[i] & PyBytes_AS_STRING(self.mask)[i]
         lists = {}
-        for offset in owner.kept or ():
-            i = offset - (where - owner.pointer)
-            pointee = owner.pointee_at(where + i) if 0 <= i < self.size else None
-            if isinstance(pointee, Storage) and pointee.field and isinstance((<Field>pointee.field).kind, ListPointer):
-                lists[i] = (<Field>pointee.field).kind.read(owner, where + i)
+        for i, pointee in owner.pointees_in(where, self.size).items():
+            if isinstance(pointee, Storage) and (<Storage>pointee).item is not None:
+                lists[i] = items_in(<Storage>pointee)
                 memset(bits.pointer + i, 0, sizeof(void*))
         return bits.pointer[:self.size], lists
 
@@ -138,7 +137,7 @@ cdef class Struct:
     @cython.final
     cdef inline Struct ready(self):
         # Memory comes on first use, so that a subclass whose __init__ does not call ours still has some.
-        if self.where == NULL:
+        if load_entry(<PyObject**>&self.where) == NULL:
             self.allocate_memory()
         return self
 
@@ -150,11 +149,29 @@ cdef class Struct:
     @cython.final
     cdef int allocate_memory(self) except -1:
         cdef StructKind kind = kind_for(type(self))
-        self.storage = new_storage(1, kind.size, kind.alignment)
-        self.where = self.storage.pointer
+        cdef Storage storage = new_storage(1, kind.size, kind.alignment)
+        with cython.critical_section(self):
+            if self.where != NULL:
+                return 0
+            self.storage = storage
+            store_entry(<PyObject**>&self.where, <PyObject*>storage.pointer)
         if kind.defaults:
             for name, value in kind.defaults.items():
                 setattr(self, name, type(getattr(self, name))(**value) if isinstance(value, dict) else value)
+        return 0
+
+    @cython.final
+    cdef int move(self, Storage storage, char* where) except -1:
+        """Follow the struct's bytes to another place, along with the views of its fields."""
+        cdef Py_ssize_t distance = where - self.where
+        self.storage, self.where = storage, where
+        for view in list(self.views.values()) if self.views else ():
+            if isinstance(view, Struct):
+                (<Struct>view).move(storage, (<Struct>view).where + distance)
+            elif isinstance(view, Handle):
+                (<Handle>view).owner, (<Handle>view).where = storage, (<Handle>view).where + distance
+            elif isinstance(view, FieldList):
+                (<FieldList>view).move(storage, distance)
         return 0
 
     @cython.final
@@ -193,7 +210,6 @@ cdef class Struct:
         return copy
 
     def __deepcopy__(self, memo):
-        # Assigned lists are only ever replaced, never changed, so the copies can share them.
         return self.__copy__()
 
     def __reduce__(self):
@@ -277,4 +293,5 @@ cdef object new_struct_class(str name, dict namespace, base, StructKind kind):
     cls.kind = kind
     set_constructor(cls, <void*>construct_struct)
     make_light(cls)
+    make_immortal(cls)
     return cls
