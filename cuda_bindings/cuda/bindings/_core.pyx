@@ -32,6 +32,7 @@ from os import PathLike, fsencode
 from sys import exc_info, intern, modules
 
 include "_parts/cpython.pxi"
+include "_parts/errors.pxi"
 include "_parts/memory.pxi"
 include "_parts/kinds.pxi"
 include "_parts/enums.pxi"

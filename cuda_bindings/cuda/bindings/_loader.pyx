@@ -31,7 +31,8 @@ cdef enum:
 # The display driver installs these, so the system's loader is the only place to look.
 cdef dict DRIVER_LIBRARIES = {"cuda": DRIVER_FILE, "nvml": NVML_FILE}
 
-# The values of compiler handles that were destroyed, until a library hands the same value out again.
+# The values that compiler handles have had, and those that were destroyed and not handed out again.
+created_handles = set()
 destroyed_handles = {}
 
 
@@ -240,6 +241,7 @@ cdef void note_created(void* handle) noexcept nogil:
     """Called at the C level, since dependants make handles there and then pass them to the Python functions."""
     if Py_IsInitialized():
         with gil:
+            created_handles.add(<uintptr_t>handle)
             destroyed_handles.pop(<uintptr_t>handle, None)
 
 

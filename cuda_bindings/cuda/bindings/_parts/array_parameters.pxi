@@ -35,15 +35,13 @@ cdef class InList(Retained):
         return Retained.link(self, function)
 
     cdef tuple items_of(self, value):
-        if isinstance(value, (list, tuple)):
-            return tuple(value)
         if value is None:
             return ()
         if isinstance(value, (Struct, Handle)) and isinstance(self.kind, (StructKind, HandleKind)):
             return (value,)
         if isinstance(self.kind, HandleKind) and PyLong_CheckExact(value):
             return ((<HandleKind>self.kind).cls(value),)
-        raise TypeError(f"expected a list or tuple of {self.kind.describe()}, not {type_name(value)}")
+        return as_items(value, self.kind.describe())
 
     @cython.final
     cdef inline bint pack_quickly(self, Call* call, values) noexcept:
@@ -271,9 +269,11 @@ cdef class Filled(Measured):
 
     cdef int prepare(self, Call* call) except -1:
         cdef Pointee pointee = pointee_of(call, self.index)
-        if pointee is None and call.slots[self.index].pointer != NULL:
+        # The libraries of the modules that take no bytes have their own error for NULL.
+        if pointee is None and (call.slots[self.index].pointer != NULL or not (<Address>self.kind).accepts_bytes):
             return 0
         needed, length = self.measure(call), 0 if pointee is None else pointee.length
         if needed > length:
-            raise LengthError(f"{needed} bytes are needed ({self.length.__name__}), but the buffer has {length}")
+            error = MissingBufferError if pointee is None else LengthError
+            raise error(f"{needed} bytes are needed ({self.length.__name__}), but the buffer has {length}")
         return 0

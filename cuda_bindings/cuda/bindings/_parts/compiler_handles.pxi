@@ -15,14 +15,15 @@ cdef class TrackedHandle(HandleKind):
     Values that were never seen are let through, since other code in the process can make handles too.
     """
 
+    cdef set created
     cdef dict destroyed
 
     def __init__(self, str family):
-        from cuda.bindings._loader import destroyed_handles
+        from cuda.bindings._loader import created_handles, destroyed_handles
 
         Integer.__init__(self, sizeof(void*), False)
         self.family = intern(family)
-        self.destroyed = destroyed_handles
+        self.created, self.destroyed = created_handles, destroyed_handles
         self.quick.highest = -1
 
     cdef Pointee store(self, char* where, value):
@@ -35,6 +36,9 @@ cdef class TrackedHandle(HandleKind):
 
     cdef object already_destroyed(self, number):
         return ValueError(f"the handle {number:#x} has been destroyed. Create another, and destroy each only once.")
+
+    cdef object behind_pointer(self, value):
+        return value if PyLong_Check(value) and value in self.created else HandleKind.behind_pointer(self, value)
 
     cdef int retire(self, number) except -1:
         claim = object()  # of two threads that destroy one handle, only one may go on

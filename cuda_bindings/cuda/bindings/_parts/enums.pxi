@@ -97,9 +97,21 @@ cdef inline bint is_enum_member(value) noexcept:
     return isinstance(<object>class_of(value), FastEnumMetaclass)
 
 
+cdef bint is_member_of_any_enum(value) except -1:
+    return PyLong_Check(value) and hasattr(type(value), "__members__")
+
+
 @cython.final
 cdef class EnumKind(Integer):
     cdef FastEnumMetaclass cls
+
+    cdef Pointee store(self, char* where, value):
+        if not PyLong_Check(value) and (isinstance(value, str) or PyObject_CheckBuffer(value)):
+            try:
+                value = PyNumber_Long(value)  # digits, as from a setting
+            except ValueError:
+                raise WrongTypeError(f"expected {self.describe()} or an integer, not {type_name(value)}") from None
+        return Integer.store(self, where, value)
 
     cdef object load(self, const char* where):
         cdef int64_t small = self.get(where)

@@ -80,13 +80,6 @@ cdef class Field:
             raise
 
 
-cdef int name_the_place(error, str place) except -1:
-    """Say in a conversion error which argument or field it is about."""
-    if type(error) in (TypeError, ValueError, OverflowError, BufferError, MemoryError, LengthError, ReadOnlyError):
-        error.args = (f"{place}: {error}",)
-    return 0
-
-
 @cython.final
 cdef class LengthRule:
     """What a struct's other fields require of the buffer or list assigned to one of its pointers."""
@@ -160,6 +153,13 @@ cdef list length_rules_of(StructKind kind, dict needs):
     return length_rules
 
 
+cdef int as_byte(value) except -1:
+    number = as_integer(value)
+    if not -128 <= number <= 255:  # C's char is often signed, so both forms of a high byte are in use
+        raise RangeError(f"{number} is out of range: it must be from -128 to 255")
+    return number & 255
+
+
 @cython.final
 cdef class FixedBytes(Kind):
     """A ``char`` array. `form` is "bytes", "hex" (bytes that print as digits), or "text" or "str" (up to a NUL)."""
@@ -179,12 +179,12 @@ cdef class FixedBytes(Kind):
             if len(data) > self.size:
                 raise LengthError(f"the text has {len(data)} bytes, and at most {self.size} fit")
             data = data.ljust(self.size, b"\0")
-        elif isinstance(value, (list, tuple)):  # C's char is often signed, so both forms of a high byte are in use
-            data = bytes([byte + 256 if -128 <= byte < 0 else byte for byte in value])
-        else:
+        elif PyObject_CheckBuffer(value) and memoryview(value).nbytes == self.size:
             data = memoryview(value).tobytes()
+        else:
+            data = bytes([as_byte(item) for item in as_items(value, "bytes")])
         if len(data) != self.size:
-            raise LengthError(f"expected exactly {self.size} bytes, not {len(data)}")
+            raise ItemCountError(f"expected exactly {self.size} bytes, not {len(data)}")
         memcpy(where, PyBytes_AS_STRING(data), self.size)
         return None
 

@@ -45,6 +45,12 @@ cdef class HandleKind(Integer):
             "Check the order of the arguments, or convert with int() if this is intended."
         )
 
+    cdef object behind_pointer(self, value):
+        """Return what a pointer to one handle is given. As in NVIDIA's package, an int is the handle's address."""
+        if self.cls is None or not PyLong_Check(value) or is_enum_member(value):
+            return value
+        return self.cls(_ptr=value) if value else None
+
     cdef int retire(self, number) except -1:
         """Hear that a call is about to destroy a handle."""
         return 0
@@ -135,7 +141,7 @@ cdef class Handle:
 
     def __eq__(self, other):
         if not isinstance(other, Handle) or self.kind().root is not (<Handle>other).kind().root:
-            return NotImplemented
+            return False if PyObject_CheckBuffer(other) else NotImplemented  # or an array would compare its items
         return self.number() == (<Handle>other).number()
 
     def __hash__(self):

@@ -16,14 +16,14 @@ cdef class KernelInteger(Integer):
 @cython.final
 cdef class KernelCharacter(Integer):
     cdef Pointee store(self, char* where, value):
-        self.put_int(where, ord(value) if isinstance(value, (bytes, str)) else PyNumber_Index(value))
+        self.put_int(where, ord(value) if isinstance(value, (bytes, bytearray, str)) else PyNumber_Index(value))
         return None
 
 
 @cython.final
 cdef class KernelBool(Kind):
     cdef Pointee store(self, char* where, value):
-        where[0] = as_integer(value) != 0
+        where[0] = as_truth(value)
         return None
 
 
@@ -112,7 +112,7 @@ cdef char* own_memory(value, Storage packed, char* slot) except NULL:
         return (<Handle>value).where
     if isinstance(value, Struct):
         return (<Struct>value).ready().where
-    if is_enum_member(value) or (PyLong_Check(value) and hasattr(type(value), "__members__")):
+    if is_member_of_any_enum(value):
         (<long long*>slot)[0] = value
         return slot
     if hasattr(value, "getPtr"):
@@ -150,7 +150,7 @@ cdef Storage pack_arguments(tuple values, tuple types):
     cdef Py_ssize_t i = 0, count = len(values)
     cdef Kind kind
     if count != len(types):
-        raise LengthError(f"there are {count} values but {len(types)} types")
+        raise ItemCountError(f"there are {count} values but {len(types)} types")
     cdef Storage packed = new_storage(count, 2 * sizeof(void*), sizeof(void*))
     cdef char** pointers = <char**>packed.pointer
     cdef char* slot

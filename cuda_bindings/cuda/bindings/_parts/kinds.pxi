@@ -97,6 +97,17 @@ cdef object as_integer(value):
     raise TypeError(f"expected an integer, not {type_name(value)}")
 
 
+cdef bint as_truth(value) except -1:
+    return (<Handle>value).number() if isinstance(value, Handle) else value
+
+
+cdef tuple as_items(value, str expected):
+    """Return the items of any sequence. A tuple, since converting one can run code that changes a list."""
+    if not (hasattr(value, "__len__") and hasattr(value, "__getitem__")) or (isinstance(value, str) and value):
+        raise TypeError(f"expected a list or tuple of {expected}, not {type_name(value)}")
+    return tuple(value)
+
+
 cdef class Integer(Kind):
     cdef bint is_signed
     cdef long long lowest
@@ -188,7 +199,7 @@ cdef class Flag(Integer):
     """An integer that means true or false."""
 
     cdef Pointee store(self, char* where, value):
-        self.put(where, as_integer(value) != 0)
+        self.put(where, as_truth(value))
         return None
 
     cdef object load(self, const char* where):

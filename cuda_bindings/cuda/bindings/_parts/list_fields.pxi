@@ -1,7 +1,7 @@
 # Fields that read as lists: arrays inside a struct, and pointers to items.
 
 cdef Storage store_items(Kind item, tuple items):
-    """Copy items into C memory. They come as a tuple, since converting one can run code that changes a list."""
+    """Copy items into C memory."""
     cdef Py_ssize_t i
     cdef Storage storage = new_storage(len(items), item.size, item.alignment)
     for i in range(len(items)):
@@ -63,11 +63,11 @@ cdef class FixedArray(ListKind):
         return items
 
     cdef int assign(self, Storage owner, char* where, value, field) except -1:
-        if isinstance(value, (str, bytes)) or not has_length(value):
-            raise TypeError(f"expected a list of {self.length} items, not {type_name(value)}")
-        values = tuple(value)
+        if hasattr(value, "__next__"):
+            value = [item for _, item in zip(range(self.length + 1), value)]
+        values = as_items(value, f"{self.length} items")
         if len(values) != self.length:
-            raise LengthError(f"expected exactly {self.length} items, not {len(values)}")
+            raise ItemCountError(f"expected exactly {self.length} items, not {len(values)}")
         cdef Storage items = self.convert(values)
         return owner.copy_in(where, items, items.pointer, self.size)
 
@@ -112,18 +112,14 @@ cdef class ListPointer(ListKind):
     cdef Pointee store(self, char* where, value):
         cdef Kind item = self.item_kind()
         cdef Pointee pointee
-        if isinstance(value, (Struct, Handle)):
-            value = [value]
-        elif value is None:
-            value = []
-        elif not isinstance(value, (list, tuple)):
-            if self.has_plain_items():
-                pointee = ADDRESS.store(where, value)
-                if pointee is not None:
-                    pointee.length //= item.size
-                return pointee
-            raise TypeError(f"expected a list of {item.describe()}, not {type_name(value)}")
-        return self.point_at(where, self.convert(tuple(value)))
+        if self.has_plain_items() and (PyObject_CheckBuffer(value) or not hasattr(value, "__len__")):
+            pointee = ADDRESS.store(where, value)
+            if pointee is not None:
+                pointee.length //= item.size
+            return pointee
+        if value is None or isinstance(value, (Struct, Handle)):
+            value = () if value is None else (value,)
+        return self.point_at(where, self.convert(as_items(value, item.describe())))
 
     cdef Storage point_at(self, char* where, Storage items):
         items.item, items.field = self.item, self.field

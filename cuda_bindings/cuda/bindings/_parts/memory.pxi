@@ -6,10 +6,6 @@ cdef enum:
     LOWEST_ADDRESS = 65536
 
 
-class LengthError(ValueError, RuntimeError):
-    """A buffer or list is shorter than the call needs. NVIDIA's package raises RuntimeError for some of these."""
-
-
 @cython.no_gc
 cdef class Pointee:
     """What a C pointer points at."""

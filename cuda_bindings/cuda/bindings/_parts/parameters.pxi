@@ -190,6 +190,8 @@ cdef class InPlace(In):
         cdef Struct given
         cdef char* copy = <char*>&call.outputs[self.index]
         call.outputs[self.index].integer = 0
+        if isinstance(self.kind, HandleKind) and not self.gives:
+            value = (<HandleKind>self.kind).behind_pointer(value)
         if value is None:
             return 0
         if isinstance(self.kind, StructKind):

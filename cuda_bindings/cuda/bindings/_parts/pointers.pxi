@@ -1,14 +1,24 @@
 # Kinds for void* and char*: an address, a Python buffer, or text.
 
-class ReadOnlyError(ValueError, BufferError):
-    """A destination cannot be written."""
-
-
 cdef inline bint may_hold_objects(const char* layout) noexcept:
     """Say whether a buffer's format has an O. Most have one letter, so this is faster than strchr."""
     while layout[0] and layout[0] != ord("O"):
         layout += 1
     return layout[0] != 0
+
+
+cdef int put_address(char* where, number) except -1:
+    try:
+        return POINTER_BITS.put_int(where, number)
+    except OverflowError as error:
+        raise RangeError(*error.args) from None
+
+
+cdef bint is_address(value) except -1:
+    """Say whether something that is no int or buffer stands for an address."""
+    if PyFloat_Check(value):  # as from `pointer + size / 2`. Any other float is data, given by mistake
+        return value.is_integer() and value >= 2.0 ** 32
+    return (has_int(value) or PyIndex_Check(value)) and not is_enum_member(value)
 
 
 cdef class Address(Kind):
@@ -27,7 +37,7 @@ cdef class Address(Kind):
     cdef Pointee store(self, char* where, value):
         cdef Pointee pointee
         if PyLong_CheckExact(value):
-            POINTER_BITS.put_int(where, value)
+            put_address(where, value)
         elif value is None:
             (<void**>where)[0] = NULL
         # NumPy's integer scalars are buffers too. Its arrays, even 0-d ones, differ in having a length slot.
@@ -39,10 +49,10 @@ cdef class Address(Kind):
             pointee = (<Struct>value).hold()
             (<char**>where)[0] = pointee.pointer
             return pointee
-        elif (has_int(value) or PyIndex_Check(value)) and not PyFloat_Check(value) and not is_enum_member(value):
-            POINTER_BITS.put_int(where, as_integer(value))
+        elif is_address(value):
+            put_address(where, as_integer(value))
         else:
-            raise TypeError(f"expected an integer address, a contiguous buffer or None, not {type_name(value)}")
+            raise WrongTypeError(f"expected an integer address, a contiguous buffer or None, not {type_name(value)}")
         return None
 
     cdef Pointee hold(self, value):

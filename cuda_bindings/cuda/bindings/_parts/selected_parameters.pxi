@@ -16,7 +16,7 @@ cdef class Selected(Retained):
         if member is self.last_member and self.last_kind is not None:
             return self.last_kind
         cdef Kind selector = (<Parameter>self.selector).kind
-        if not selector.is_item(member):
+        if not selector.is_item(member) and not is_member_of_any_enum(member):
             raise TypeError(f"its type is chosen by {selector.describe()}, not by {type_name(member)}")
         declared = self.kinds.get(member)
         if declared is None:
@@ -212,9 +212,7 @@ cdef class OptionValues(Selected):
         cdef Pointee pointee
         cdef Py_ssize_t i
         values = self.argument(call)
-        if values is not None and not isinstance(values, (list, tuple)):
-            raise TypeError(f"expected a list or tuple, not {type_name(values)}")
-        values = tuple(values or ())
+        values = () if values is None else as_items(values, "values")
         (<RequiredSize>(<InList>self.selector).needs).require(call, len(values), False)
         cdef Storage slots = new_storage(len(options), sizeof(void*))
         cdef uintptr_t* words = <uintptr_t*>slots.pointer
@@ -242,4 +240,4 @@ cdef class OptionNumber(Integer):
     """An option's number, which goes in the slot itself. Options that need no value take None."""
 
     cdef Pointee store(self, char* where, value):
-        return Integer.store(self, where, 0 if value is None else value)
+        return Integer.store(self, where, 0 if value is None else getattr(value, "value", value))
