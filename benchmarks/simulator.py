@@ -1,6 +1,6 @@
 """Times the simulator, with its checks on, beside a plain C loop, NumPy and numba's simulator.
 
-Kernels go through the public driver API, and every result is checked. Times are CPU time, the best of several runs
+Kernels go through the public driver API, and every result is checked. Times are CPU time, the median of several runs
 taken in turn, except that the use of several cores is measured by the clock.
 """
 
@@ -11,6 +11,7 @@ import importlib.util
 import json
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -109,14 +110,14 @@ def cpu_time() -> float:
     return time.process_time() + children.ru_utime + children.ru_stime
 
 
-def best(*calls: Callable[[], object], rounds: int = ROUNDS, clock: Callable[[], float] = cpu_time) -> list[float]:
+def typical(*calls: Callable[[], object], rounds: int = ROUNDS, clock: Callable[[], float] = cpu_time) -> list[float]:
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for call, taken in zip(calls, times, strict=True):
             start = clock()
             call()
             taken.append(clock() - start)
-    return [min(taken) for taken in times]
+    return [statistics.median(taken) for taken in times]
 
 
 def ok(result: tuple[Any, ...]) -> Any:
@@ -186,15 +187,15 @@ def measure_speed(name: str) -> dict[str, float]:
         loop = ctypes.CDLL(str(library))[name]
     arguments = [*(ctypes.c_void_p(array.ctypes.data) for array in (problem.x, problem.y, problem.out)), problem.n]
     simulated = ready(problem)
-    times = best(simulated.run, lambda: loop(*arguments), problem.with_numpy)
+    times = typical(simulated.run, lambda: loop(*arguments), problem.with_numpy)
     problem.check()
-    times += best(simulated.compile, simulated.build_afresh, rounds=8)
+    times += typical(simulated.compile, simulated.build_afresh, rounds=8)
     return dict(zip(("simulator", "c", "numpy", "nvrtc", "build"), times, strict=True))
 
 
 def measure_scaling(name: str) -> dict[str, float]:
     small, large = (ready(Problem(name, n)) for n in (1 << 20, 10 << 20))
-    short, long = best(small.run, large.run, rounds=8)
+    short, long = typical(small.run, large.run, rounds=8)
     return {"ratio": long / short}
 
 
@@ -208,7 +209,7 @@ def measure_memory(name: str) -> dict[str, float]:
 
 
 def measure_clock(name: str) -> dict[str, float]:
-    return {"time": best(ready(Problem(name, 512)).run, rounds=8, clock=time.perf_counter)[0]}
+    return {"time": typical(ready(Problem(name, 512)).run, rounds=8, clock=time.perf_counter)[0]}
 
 
 def measure_numba(name: str) -> dict[str, float]:
@@ -246,7 +247,7 @@ def measure_numba(name: str) -> dict[str, float]:
 
     size, small, _ = CASES[name]
     problem, kernel = Problem(name, small), cuda.jit({"saxpy": saxpy, "block_sum": block_sum, "matmul": matmul}[name])
-    (taken,) = best(lambda: kernel[problem.grid, problem.block](problem.x, problem.y, problem.out, small), rounds=2)
+    (taken,) = typical(lambda: kernel[problem.grid, problem.block](problem.x, problem.y, problem.out, small), rounds=2)
     problem.check()
     return {"time": taken * Problem(name, size).work / problem.work}
 

@@ -11,6 +11,17 @@ from support.device import run
 
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs numba-cuda")
 
+KNOWN_FAILURES = {
+    "test_dispatcher_cpointer_arguments": "its kernel overruns a small array",
+    "test_struct_model_type_arr": "its kernel overruns a small array",
+    "test_cpu_and_cuda_targets": "numba's and numba-cuda's disk caches drop each other's entries",
+    "test_cpu_and_cuda_reuse": "numba's and numba-cuda's disk caches drop each other's entries",
+}
+
+
+def unexpected(found):
+    return [name for name in found["failed"] if name.rpartition(".")[2] not in KNOWN_FAILURES]
+
 
 def outcomes(tmp_path, *packages, timeout=900):
     """Return the names of the tests, by outcome. A test with a failed subtest has failed."""
@@ -30,16 +41,17 @@ def outcomes(tmp_path, *packages, timeout=900):
 
 
 def test_the_driver_tests(tmp_path):
-    assert len(outcomes(tmp_path, "cudadrv")["passed"]) >= 230
+    found = outcomes(tmp_path, "cudadrv")
+    assert unexpected(found) == [] and len(found["passed"]) >= 230
 
 
 def test_some_kernel_tests(tmp_path):
     names = ("sync", "cooperative_groups", "constmem", "matmul", "exception")
     found = outcomes(tmp_path, *(f"cudapy.test_{name}" for name in names))
-    assert found["failed"] == [] and len(found["passed"]) >= 30
+    assert unexpected(found) == [] and len(found["passed"]) >= 30
 
 
 @pytest.mark.slow
 def test_all_the_kernel_tests(tmp_path):
     found = outcomes(tmp_path, "cudapy", timeout=3 * 3600)
-    assert len(found["passed"]) >= 0.85 * sum(map(len, found.values()))
+    assert unexpected(found) == [] and len(found["passed"]) >= 1550

@@ -7,8 +7,26 @@ import time
 import numpy as np
 import pytest
 
+from cuda import sim
 from cuda.bindings import driver
-from support.device import TESTS, cu, download, isolated, kernel, launch, new_stream, pinned, run, start, upload
+from support.device import (
+    KERNELS,
+    TESTS,
+    compile_cuda,
+    cu,
+    download,
+    fails,
+    isolated,
+    kernel,
+    launch,
+    new_stream,
+    pinned,
+    python_command,
+    run,
+    start,
+    struct,
+    upload,
+)
 
 pytestmark = pytest.mark.cuda_sim
 
@@ -56,6 +74,61 @@ def test_kernels_that_need_to_overlap_still_finish():
     launch(kernel("spin"), flag, stream=new_stream())
     cu.cuCtxSynchronize()
     assert download(flag) == [1]
+
+
+@pytest.mark.parametrize("lazily", [False, True])
+def test_loading_code_waits_for_the_contexts_work(lazily):
+    done = run(python_command(load_with_work_queued, lazily), CUDA_SIM_STRICT=1)
+    assert done.returncode == 0, done.stderr
+
+
+def load_with_work_queued(lazily):
+    start()
+    (seen, address), image = pinned(1), compile_cuda(KERNELS)
+    launch(kernel("fill"), address, np.int32(1), stream=new_stream())
+    library = cu.cuLibraryLoadData(image, [], [], 0, [], [], 0)
+    assert seen[0] == 0
+    if lazily:
+        cu.cuKernelGetFunction(cu.cuLibraryGetKernel(library, b"add"))
+    else:
+        cu.cuModuleLoadData(image)
+    assert seen[0] == 1
+
+
+@isolated(CUDA_SIM_STRICT=1, stderr=["before its stream allocates it", "forbidden write"])
+def test_pool_memory_is_usable_once_its_stream_reaches_the_allocation():
+    start()
+    fill, busy, other, event, scratch = kernel("fill"), new_stream(), new_stream(), cu.cuEventCreate(0), upload([0])
+    uses = (lambda at: cu.cuMemsetD32Async(at, 1, 1, other), lambda at: launch(fill, at, np.int32(1), stream=other))
+    for use in uses:
+        launch(fill, scratch, np.int32(1), stream=busy)
+        address = cu.cuMemAllocAsync(4, busy)
+        use(address)
+        with fails("ILLEGAL_ADDRESS"):
+            cu.cuStreamSynchronize(other)
+        sim.clear_faults()
+
+        launch(fill, scratch, np.int32(1), stream=busy)
+        address = cu.cuMemAllocAsync(4, busy)
+        cu.cuEventRecord(event, busy)
+        cu.cuStreamWaitEvent(other, event, 0)
+        use(address)
+        cu.cuStreamSynchronize(other)
+        assert download(address) == [1]
+
+
+@isolated(CUDA_SIM_STRICT=1, stderr=["use cuMemAllocPitch or cuMemcpy2DUnaligned"])
+def test_a_copy_within_a_device_needs_a_pitch_from_the_driver():
+    start()
+    (source, pitch), (destination, _) = (cu.cuMemAllocPitch(12, 2, 4) for _ in range(2))
+    kinds = {"srcMemoryType": cu.CU_MEMORYTYPE_DEVICE, "dstMemoryType": cu.CU_MEMORYTYPE_DEVICE}
+    copy = struct(cu.CUDA_MEMCPY2D, srcDevice=source, dstDevice=destination, WidthInBytes=12, Height=2, **kinds)
+    copy.srcPitch = copy.dstPitch = pitch
+    cu.cuMemcpy2D(copy)
+    copy.dstPitch = 12
+    with fails("INVALID_VALUE"):
+        cu.cuMemcpy2D(copy)
+    cu.cuMemcpy2DUnaligned(copy)
 
 
 def test_correct_programs_are_unaffected():

@@ -9,6 +9,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer
 from ...dispatch import Nullable
 from ...errors import CudaError, require
+from ...threads import this_thread
 from ..api import entry, entry_for
 from ..model.allocations import Allocation, Kind
 from ..model.handles import Resource
@@ -94,6 +95,9 @@ class Library(Resource):
 
     def module_in(self, context: Context) -> Module:
         if context not in self.modules:
+            _wait_to_load(context)
+        if context not in self.modules:  # another thread may have loaded it during the wait
+            require(self.alive, "the library has been unloaded", cu.CUDA_ERROR_INVALID_HANDLE)
             self.modules[context] = Module(context, self.program, self)
         return self.modules[context]
 
@@ -108,6 +112,18 @@ class Library(Resource):
             scheduler.submit(None, outstanding, variable.destroy)
 
 
+def _wait_to_load(context: Context) -> None:
+    """A GPU loads code only when the context is idle, which deadlocks if its work is waiting for the host."""
+    if scheduler.strict and not this_thread.is_worker:
+        context.wait(context.unfinished)
+
+
+def _load(context: Context, image: bytes) -> Module:
+    program = images.load(image)
+    _wait_to_load(context)
+    return Module(context, program)
+
+
 def _no_kernel(name: str, known: list[str]) -> CudaError:
     listed = ", ".join(known[:10]) or "none"
     return CudaError(
@@ -117,12 +133,12 @@ def _no_kernel(name: str, known: list[str]) -> CudaError:
 
 @entry
 def cuModuleLoad(result: Pointer, path: str) -> None:
-    result.set(Module(current_context(), images.load(images.read_file(path))).handle)
+    result.set(_load(current_context(), images.read_file(path)).handle)
 
 
 @entry_for("cuModuleLoadData", "cuModuleLoadFatBinary")
 def load_module(result: Pointer, image: int) -> None:
-    result.set(Module(current_context(), images.load(images.read_image(image))).handle)
+    result.set(_load(current_context(), images.read_image(image)).handle)
 
 
 @entry

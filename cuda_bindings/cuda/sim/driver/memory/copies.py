@@ -11,7 +11,7 @@ from ...errors import CudaError, require
 from ..api import entry, entry_for
 from ..model import allocations, pages
 from ..model.allocations import Allocation
-from ..model.attributes import MAX_PITCH
+from ..model.attributes import MAX_PITCH, PITCH_ALIGNMENT
 from ..model.machine import Context, context_or_current
 from ..model.scheduler import Style, scheduler
 from ..model.stream import Stream, default_stream
@@ -269,14 +269,35 @@ def cuMemcpyPeerAsync(
     cuMemcpyDtoDAsync_v2(destination, source, size, stream)
 
 
-@entry_for("cuMemcpy2D_v2", "cuMemcpy2DUnaligned_v2", "cuMemcpy3D_v2", "cuMemcpy3DPeer")
+@entry_for("cuMemcpy2DUnaligned_v2", "cuMemcpy3D_v2", "cuMemcpy3DPeer")
 def copy_described(parameters: Struct) -> None:
     copy_now(Copy.described(parameters))
 
 
-@entry_for("cuMemcpy2DAsync_v2", "cuMemcpy3DAsync_v2", "cuMemcpy3DPeerAsync")
+@entry_for("cuMemcpy3DAsync_v2", "cuMemcpy3DPeerAsync")
 def copy_described_async(parameters: Struct, stream: Stream) -> None:
     copy_in(stream, Copy.described(parameters))
+
+
+def _aligned_2d(parameters: Struct) -> Copy:
+    """Within a device, these calls may fail for a pitch that is not from cuMemAllocPitch. In strict mode they do."""
+    copy = Copy.described(parameters)
+    if scheduler.strict and not copy.is_linear and not (copy.source.on_host or copy.destination.on_host):
+        for kind, side in ((parameters.srcMemoryType, copy.source), (parameters.dstMemoryType, copy.destination)):
+            reason = f"a pitch of {side.pitch} may fail on a GPU: use cuMemAllocPitch or cuMemcpy2DUnaligned"
+            if kind != ARRAY and side.pitch % PITCH_ALIGNMENT:
+                raise CudaError(reason, loud=True)
+    return copy
+
+
+@entry
+def cuMemcpy2D_v2(parameters: Struct) -> None:
+    copy_now(_aligned_2d(parameters))
+
+
+@entry
+def cuMemcpy2DAsync_v2(parameters: Struct, stream: Stream) -> None:
+    copy_in(stream, _aligned_2d(parameters))
 
 
 @entry

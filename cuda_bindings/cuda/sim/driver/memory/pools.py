@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
@@ -129,7 +131,13 @@ def cuMemAllocFromPoolAsync(result: Pointer, size: int, pool: Pool, stream: Stre
         stream.submit(work)
         result.set(work.allocation.address)
     else:
-        result.set(pool.allocate(size).address)
+        must_wait = scheduler.strict and not stream.blocked_by_capture() and stream.predecessors()
+        allocation = pool.allocate(size)
+        if must_wait:
+            allocation.await_stream(True)
+            arrive = functools.partial(allocation.await_stream, False)
+            stream.enqueue(lambda after: scheduler.submit(stream.context, after, arrive))
+        result.set(allocation.address)
 
 
 @entry

@@ -72,6 +72,7 @@ class Allocation:
         self.file: int | None = None  # what backs it, once it is shared with other processes
         self.advice: dict[object, list[tuple[int, int, object]]] = {}
         self.live = False
+        self.awaits_stream = False  # pool memory whose stream has not reached its allocation
         self._listed = True
         _table.add(address, size, self)
         if context:
@@ -121,7 +122,11 @@ class Allocation:
     def protect(self, readers: int, writers: int) -> None:
         self.readers, self.writers = readers, writers
         if self.live:
-            machine.space.protect(self.address, readers, writers)
+            machine.space.protect(self.address, *((0, 0) if self.awaits_stream else (readers, writers)))
+
+    def await_stream(self, awaits: bool) -> None:
+        self.awaits_stream = awaits
+        self.protect(self.readers, self.writers)
 
     def retire(self) -> None:
         if self._listed:
@@ -202,8 +207,11 @@ def spanning(address: int, size: int, *, writing: bool = False) -> tuple[Allocat
 
 
 def check_live(allocations: tuple[Allocation, ...]) -> None:
-    """Fault, as a GPU would, if work is about to use memory that has been freed since it was submitted."""
+    """Fault, as a GPU would, if work is about to use memory that is not yet allocated, or has been freed."""
     for allocation in allocations:
+        if allocation.awaits_stream:
+            reason = f"a copy or memset uses the pool memory at {allocation.address:#x} before its stream allocates it"
+            raise CudaError(f"{reason}: make it wait for that stream", cu.CUDA_ERROR_ILLEGAL_ADDRESS)
         if not allocation.live or allocation.has_vanished():
             reason = f"a copy or memset uses the {allocation.label} at {allocation.address:#x} after it was freed"
             raise CudaError(reason, cu.CUDA_ERROR_ILLEGAL_ADDRESS)
