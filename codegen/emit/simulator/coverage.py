@@ -11,7 +11,12 @@ from ...model import version_text
 from .abi import Abi
 
 _SIMULATOR = PROJECT_ROOT / "cuda_bindings" / "cuda" / "sim"
-_REFUSALS = {"driver": "CUDA_ERROR_NOT_SUPPORTED", "runtime": "cudaErrorNotSupported"}
+_TITLES = {"driver": "Driver API", "runtime": "Runtime API", "nvml": "NVML"}
+_REFUSALS = {
+    "driver": "CUDA_ERROR_NOT_SUPPORTED",
+    "runtime": "cudaErrorNotSupported",
+    "nvml": "NVML_ERROR_NOT_SUPPORTED",
+}
 
 
 def coverage_page(abis: Mapping[str, Abi], equivalents: Mapping[str, str]) -> str:
@@ -33,7 +38,7 @@ def coverage_page(abis: Mapping[str, Abi], equivalents: Mapping[str, str]) -> st
                 groups.setdefault(families[library].get(function.symbol, ""), []).append(function.name)
         missing = groups.pop("", [])
         covered = sum(map(len, groups.values()))
-        lines += _heading(f"{library.capitalize()} API", "-")
+        lines += _heading(_TITLES[library], "-")
         lines += [f"{covered} of {covered + len(missing)} functions are implemented.", ""]
         for family in sorted(groups):
             lines += _definition(family.replace("_", " ").capitalize(), groups[family])

@@ -11,8 +11,9 @@ from .coverage import coverage_page
 from .equivalents import find_equivalents, needed_drivers
 
 _FOLDER = "cuda/sim/_generated"
-_UNKNOWN, _DEINITIALIZED = 999, 4  # in both APIs
-_SAMPLE_FUNCTIONS = {"driver": "cuInit", "runtime": "cudaFree"}  # each returns its library's status
+_UNKNOWN = 999  # in every API
+_AFTER_EXIT = {"driver": 4, "runtime": 4, "nvml": 1}  # the status that says the library is not initialised
+_SAMPLE_FUNCTIONS = {"driver": "cuInit", "runtime": "cudaFree", "nvml": "nvmlShutdown"}  # each returns a status
 
 # For each scalar code: its C type, and the type and Py_BuildValue code that carry it through `...`.
 _C_TYPES = {
@@ -80,7 +81,7 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
         codes += build_code
     returns_status = entry.result in ("i", "I")
     if returns_status:
-        fallback = f"{0 if entry.releases else _DEINITIALIZED}, {_UNKNOWN}"
+        fallback = f"{0 if entry.releases else _AFTER_EXIT[abi.model.library]}, {_UNKNOWN}"
     else:
         fallback = '(word)"driver shutting down", (word)"unknown error"'
     arguments = ["&library", str(index), f"(Fallback){{{fallback}}}", f'"({codes})"', *passed]

@@ -19,7 +19,7 @@ import traceback
 import typing
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NoReturn, TypeVar
 
 from . import failures, threads
 from .cdata import NULL_PAGE, Pointer, Struct, is_record, read_text
@@ -111,6 +111,9 @@ class Api:
         """Record a failure, and return the status for the caller."""
         raise NotImplementedError
 
+    def unimplemented(self) -> NoReturn:
+        raise CudaError("the simulator does not implement this call", _NOT_SUPPORTED, loud=True)
+
     def postpone(self, action: Callable[[], None]) -> None:
         """Run `action` when the call that this thread is in the middle of has ended."""
         threads.postpone(action)
@@ -119,7 +122,7 @@ class Api:
         entry = self._prepared.get(index) or self._prepare(index)
         if failures.planned and (status := failures.planned_status(entry.name)):
             return self.failed(entry.name, CudaError("this failure was asked for", status))
-        if nested and entry.releases:
+        if nested and entry.releases and entry.binding:
             self.postpone(functools.partial(self._run_postponed, entry, arguments))
             return 0
         return self._attempt(entry, arguments)
@@ -130,7 +133,9 @@ class Api:
     def _attempt(self, entry: EntryPoint, arguments: tuple[int, ...], *, loud: bool = False) -> int:
         outer, this_thread.per_thread_stream = this_thread.per_thread_stream, entry.per_thread_stream
         try:
-            return (self.run(entry.binding, arguments) if entry.binding else self.unimplemented(entry.name)) or 0
+            if not entry.binding:
+                self.unimplemented()
+            return self.run(entry.binding, arguments) or 0
         except CudaError as error:
             error.loud |= loud
             return _NOT_READY if error.status == _NOT_READY else self.failed(entry.name, error)
@@ -139,9 +144,6 @@ class Api:
             return self.failed(entry.name, CudaError("internal error", _UNKNOWN))
         finally:
             this_thread.per_thread_stream = outer
-
-    def unimplemented(self, name: str) -> int:
-        return self.failed(name, CudaError("the simulator does not implement this call", _NOT_SUPPORTED, loud=True))
 
     def _prepare(self, index: int) -> EntryPoint:
         with contextlib.suppress(SettingError):  # which cuInit reports

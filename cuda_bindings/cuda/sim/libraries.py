@@ -8,6 +8,7 @@ import functools
 import sys
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 from . import boundary, failures
 from .settings import read_settings, require_linux
@@ -16,11 +17,13 @@ Resolver = Callable[[str], int]
 
 
 def preload() -> None:
-    """Make the simulator answer in this process to the names ``libcuda.so.1`` and ``libcuda.so``."""
+    """Make the simulator answer in this process to ``libcuda.so.1``, ``libcuda.so`` and ``libnvidia-ml.so.1``."""
     require_linux()
     read_settings()
     failures.from_environment()
     _driver()
+    if _is_built("nvml"):
+        _nvml()
 
 
 def resolver(library: str, open_real: Callable[[], Resolver]) -> Resolver:
@@ -33,6 +36,8 @@ def resolver(library: str, open_real: Callable[[], Resolver]) -> Resolver:
         return driver_address
     if library == "cudart":
         return functools.partial(_address, _runtime())
+    if library == "nvml":
+        return functools.partial(_address, _nvml())
     if library == "nvrtc":
         return _wrapping(open_real(), "nvrtcCompileProgram")
     if library == "nvJitLink":
@@ -60,11 +65,14 @@ def _wrapping(real: Resolver, wrapped: str) -> Resolver:
     return lambda symbol: wrapper if symbol == wrapped else real(symbol)
 
 
+def _is_built(library: str) -> bool:
+    return (Path(__file__).parent / "_generated" / f"{library}.c").exists()
+
+
 def _load_entry_points(library: str, *options: str) -> tuple[ctypes.CDLL, str]:
-    try:
-        text = boundary.source("boundary.h", f"_generated/{library}.c")
-    except FileNotFoundError:
-        raise RuntimeError(f"this build has no simulated {library} API: install the package with it selected") from None
+    if not _is_built(library):
+        raise RuntimeError(f"this build has no simulated {library} API: install the package with it selected")
+    text = boundary.source("boundary.h", f"_generated/{library}.c")
     boundary.load()
     path = boundary.build(text, *options)
     return ctypes.CDLL(path), path
@@ -93,6 +101,11 @@ def _runtime() -> ctypes.CDLL:
     # It does not answer to libcudart.so: what links to that also needs its private registration calls.
     _driver()
     return _load_entry_points("runtime")[0]
+
+
+@functools.cache
+def _nvml() -> ctypes.CDLL:
+    return _load_entry_points("nvml", "-Wl,-soname,libnvidia-ml.so.1")[0]
 
 
 @functools.cache

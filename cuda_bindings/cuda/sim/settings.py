@@ -20,6 +20,7 @@ class SettingError(ValueError):
 
 @dataclass(frozen=True)
 class Settings:
+    device_count: int
     devices: tuple[int, ...]  # the visible ones, by their number among all
     memory: int
     capability: int  # 86 for 8.6
@@ -54,9 +55,11 @@ def enable() -> None:
 
 def read_settings() -> Settings:
     """Read and check the settings of the devices."""
-    count = _count("CUDA_SIM_DEVICES", 0, MAX_DEVICES)
+    if (count := _count("CUDA_SIM_DEVICES", 0, MAX_DEVICES)) is None:
+        count = 1
     return Settings(
-        devices=_visible(1 if count is None else count),
+        device_count=count,
+        devices=_visible(count),
         memory=_memory(),
         capability=_capability(),
         strict=_switch("CUDA_SIM_STRICT"),

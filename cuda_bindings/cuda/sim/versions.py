@@ -9,6 +9,8 @@ from .settings import read_driver_version
 
 # The minor versions of PTX in CUDA 12, by release. From CUDA 13 on they follow the release's own.
 _PTX_8_MINORS = (0, 1, 2, 3, 4, 5, 5, 6, 7, 8)
+# The branches of the display driver, by release from CUDA 12.0.
+_BRANCHES = (525, 530, 535, 545, 550, 555, 560, 565, 570, 575, 580, 590, 595)
 
 
 @functools.cache
@@ -20,6 +22,13 @@ def _chosen() -> int | None:
 def driver_version() -> int:
     """Return what cuDriverGetVersion gives, as in 13000."""
     return _chosen() or CUDA_VERSION
+
+
+def driver_branch() -> int:
+    """Return the first number of the display driver's version. For releases after those listed it is nominal."""
+    major, minor = release(driver_version())
+    index = (major - 12) * 10 + minor
+    return _BRANCHES[index] if index < len(_BRANCHES) else _BRANCHES[-1] + 5 * (index + 1 - len(_BRANCHES))
 
 
 def newest_ptx() -> tuple[int, int] | None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ..cdata import Pointer, Struct, write_text
-from ..driver.execution.devices import device_name, device_uuid
+from ..driver.model import identity
 from ..driver.model.attributes import attributes
-from ..driver.model.machine import Device
+from ..driver.model.machine import Device, machine
 from .api import entry, entry_for
 
 # The attribute behind each field. A field that is not listed stands for a feature that is absent, and stays 0.
@@ -88,8 +88,8 @@ _ARRAYS = {
 def get_properties(properties: Struct, device: Device) -> None:
     values = attributes(device)
     properties.assign(b"")
-    write_text(properties.field("name").address, len(properties.name), device_name())
-    properties.update(uuid=device_uuid(device), totalGlobalMem=device.total_memory)
+    write_text(properties.field("name").address, len(properties.name), identity.name(machine.settings.capability))
+    properties.update(uuid=identity.uuid(device.number), totalGlobalMem=device.total_memory)
     properties.update(**{field: values[name] for field, name in _SCALARS.items() if field in properties})
     for field, (prefix, suffixes) in _ARRAYS.items():
         setattr(properties, field, [values[f"{prefix}_{suffix}"] for suffix in suffixes.split()])

@@ -2,23 +2,14 @@
 
 from __future__ import annotations
 
-import re
-
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct, write_text
-from ...errors import CudaError, require
+from ...errors import require
 from ..api import entry, entry_for
+from ..model import identity
 from ..model.attributes import MAX_BLOCK, MAX_GRID, attributes, attributes_by_number
 from ..model.enums import members
 from ..model.machine import Device, machine
-
-
-def device_name() -> str:
-    return f"Tenon simulated GPU (sm_{machine.settings.capability})"
-
-
-def device_uuid(device: Device) -> bytes:
-    return b"tenon-simulated" + bytes([device.number])
 
 
 @entry
@@ -34,12 +25,12 @@ def cuDeviceGetCount(count: Pointer) -> None:
 @entry
 def cuDeviceGetName(name: Pointer, length: int, device: Device) -> None:
     require(length > 0, "the length must be positive")
-    write_text(name.address, length, device_name())
+    write_text(name.address, length, identity.name(machine.settings.capability))
 
 
 @entry_for("cuDeviceGetUuid", "cuDeviceGetUuid_v2")
 def get_uuid(uuid: Pointer, device: Device) -> None:
-    uuid.set(device_uuid(device))
+    uuid.set(identity.uuid(device.number))
 
 
 @entry
@@ -80,16 +71,13 @@ def cuDeviceGetProperties(properties: Struct, device: Device) -> None:
 @entry
 def cuDeviceGetPCIBusId(text: Pointer, length: int, device: Device) -> None:
     require(length > 0, "the length must be positive")
-    write_text(text.address, length, f"0000:{attributes(device)['PCI_BUS_ID']:02X}:00.0")
+    write_text(text.address, length, identity.pci_bus_id(device.number))
 
 
 @entry
 def cuDeviceGetByPCIBusId(result: Pointer, text: str) -> None:
-    match = re.fullmatch(r"(?:([0-9a-f]+):)?([0-9a-f]+):([0-9a-f]+)(?:\.([0-7]))?", text.lower())
-    if not match:
-        raise CudaError(f"{text!r} is not of the form domain:bus:device.function")
-    wanted = [int(part or "0", 16) for part in match.groups()]
-    found = [device for device in machine.devices if wanted == [0, attributes(device)["PCI_BUS_ID"], 0, 0]]
+    number = identity.number_at(text)
+    found = [device for device in machine.devices if device.number == number]
     require(found, f"no device is at {text}", cu.CUDA_ERROR_INVALID_DEVICE)
     result.set(found[0].ordinal)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from ..._generated import driver as cu
+from . import identity
 from .enums import members
 from .machine import Device, machine
 
@@ -102,7 +103,7 @@ def attributes(device: Device) -> dict[str, int]:
         "MEMPOOL_SUPPORTED_HANDLE_TYPES": cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
         "MEM_SYNC_DOMAIN_COUNT": 1,
         "NUMA_ID": -1,
-        "PCI_BUS_ID": device.number + 1,
+        "PCI_BUS_ID": identity.pci_bus(device.number),
     }
 
 

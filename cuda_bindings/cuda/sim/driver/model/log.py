@@ -19,6 +19,13 @@ def next_number() -> int:
 
 def record(message: str, *, loud: bool = False) -> None:
     recent.append((next_number(), message))
+    show(message, loud=loud)
+    for listener in list(listeners.values()):
+        listener(message)
+
+
+def show(message: str, *, loud: bool) -> None:
+    """Write a message where ``CUDA_LOG_FILE`` says, and to standard error if it is `loud`."""
     destination = os.environ.get("CUDA_LOG_FILE", "")
     if loud or destination == "stderr":
         report(message)
@@ -26,5 +33,3 @@ def record(message: str, *, loud: bool = False) -> None:
         target = 1 if destination == "stdout" else destination
         with contextlib.suppress(OSError), open(target, "ab", closefd=target != 1) as file:
             file.write(f"cuda.sim: {message}\n".encode(errors="replace"))
-    for listener in list(listeners.values()):
-        listener(message)
