@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import pickle
+import re
 import struct
 from concurrent.futures import ProcessPoolExecutor
 
@@ -298,6 +299,11 @@ def test_close_leaves_queued_launches_running():
             use()
 
 
+def saxpy_ptx():
+    """Return PTX that any driver takes, even one that is older than NVRTC."""
+    return re.sub(r"\.version \S+", ".version 8.0", gpu.compile(SAXPY, arch="compute_75").ptx)
+
+
 def fatbin_of(ptx):
     payload = ptx.encode().ljust(len(ptx) // 8 * 8 + 8, b"\0")
     version = [int(part) for part in ptx.split(".version")[1].split()[0].split(".")]
@@ -306,7 +312,7 @@ def fatbin_of(ptx):
 
 
 def test_loaded_ptx_is_checked_by_its_parameter_types(tmp_path):
-    (tmp_path / "a.ptx").write_text("// é\n" + gpu.compile(SAXPY).ptx, encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "a.ptx").write_text("// é\n" + saxpy_ptx(), encoding="utf-8-sig", newline="\r\n")
     launch, x = gpu.load(tmp_path / "a.ptx")["saxpy"][1, 4], gpu.alloc(4, "f4", fill=1)
     launch(2, x, x, 4)
     assert gpu.from_device(x).tolist() == [3] * 4
@@ -320,7 +326,7 @@ def test_loaded_ptx_is_checked_by_its_parameter_types(tmp_path):
 
 @pytest.mark.parametrize("form", ["cubin", "fatbin"])
 def test_loaded_binaries_are_checked_by_size_or_a_given_signature(form):
-    image = gpu.compile(SAXPY).image if form == "cubin" else fatbin_of(gpu.compile(SAXPY, arch="compute_75").ptx)
+    image = gpu.compile(SAXPY).image if form == "cubin" else fatbin_of(saxpy_ptx())
     program, x = gpu.load(image), gpu.alloc(4, "f4", fill=1)
     program["saxpy"][1, 4](np.float32(2), x, x, np.int32(4))
     program.kernel("saxpy", "float a, const float *__restrict__ x, float y[], int32_t")[1, 4](2, x, x, 4)

@@ -1,17 +1,18 @@
 """Devices, streams, arrays and checked kernel launches, on top of ``cuda.bindings``."""
 
-import sys
+import importlib
+from typing import TYPE_CHECKING
 
-# `python -m cuda.gpu` imports this file first, and must be able to report that the bindings do not load.
-if sys.argv[:1] != ["-m"] or sys.orig_argv[-len(sys.argv) :][0].removeprefix("-m") != __name__:
+if TYPE_CHECKING:
     from ._execution.context import Context, current_context, require_context, synchronize
     from ._execution.device import Device, devices
     from ._execution.event import Event
     from ._execution.stream import Stream, as_stream, current_stream, default_stream
     from ._graphs.graph import Graph, capture
     from ._kernels._launch import Launch
+    from ._kernels.api import compile, load
     from ._kernels.kernel import Kernel
-    from ._kernels.program import Program, compile, load
+    from ._kernels.program import Program
     from ._memory.array import Array
     from ._memory.creation import alloc, as_array, from_device, from_pointer, to_device
     from .errors import ClosedError, CompileError, CudaError, Error, OutOfMemoryError
@@ -47,3 +48,23 @@ __all__ = [
     "synchronize",
     "to_device",
 ]
+
+if not TYPE_CHECKING:
+    _MODULES = (
+        "errors _execution.context _execution.device _execution.event _execution.stream _memory.array _memory.creation "
+        "_kernels._launch _kernels.kernel _kernels.program _kernels.api _graphs.graph"
+    )
+
+    def __getattr__(name: str) -> object:
+        # `python -m cuda.gpu` imports this file first, and must be able to report that the bindings do not load.
+        if name not in (*__all__, "errors"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        modules = [importlib.import_module(f".{each}", __name__) for each in _MODULES.split()]
+        exports = {each: next(getattr(module, each) for module in modules if hasattr(module, each)) for each in __all__}
+        globals().update(exports | globals())
+        # Python looks names up more slowly in a module that has this function.
+        globals().pop("__getattr__", None)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
+import sys
 from collections.abc import Iterator
 
 from ._diagnose.diagnosis import Facts, Problem, diagnose
@@ -51,6 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m cuda.gpu", description="Diagnose this machine's CUDA set-up.")
     parser.add_argument("--json", action="store_true", help="print JSON")
     as_json = parser.parse_args().json
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A path may hold characters that the encoding of a pipe lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     facts = survey()
     problems = diagnose(facts)
     if as_json:

@@ -1,5 +1,5 @@
 """Where programs pickled by release 13.5.1.1 look for their classes."""
 
-from ._compiler.image import Binary
+from ._kernels.stored import OldObject
 
-__all__ = ["Binary"]
+Binary = OldObject

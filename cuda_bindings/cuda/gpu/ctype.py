@@ -1,5 +1,5 @@
 """Where programs pickled by release 13.5.1.1 look for their classes."""
 
-from ._signature.ctype import Number
+from ._kernels.stored import OldTuple
 
-__all__ = ["Number"]
+CType = Number = OldTuple

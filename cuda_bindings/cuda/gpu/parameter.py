@@ -1,5 +1,5 @@
 """Where programs pickled by release 13.5.1.1 look for their classes."""
 
-from ._signature.parameter import Aggregate, Integer, PointerOrInteger, Real, Struct
+from ._kernels.stored import OldObject
 
-__all__ = ["Aggregate", "Integer", "PointerOrInteger", "Real", "Struct"]
+Aggregate = Integer = Parameter = Pointer = PointerOrInteger = Real = Struct = OldObject

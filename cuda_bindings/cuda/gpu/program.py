@@ -1,5 +1,7 @@
-"""Where programs pickled by release 13.5.1.1 look for their classes."""
+"""Where pickles look for the class of what `load` returns."""
 
-from ._kernels.program import _LoadedProgram
+from ._kernels.program import LoadedProgram
 
-__all__ = ["_LoadedProgram"]
+__all__ = ["LoadedProgram"]
+
+_LoadedProgram = LoadedProgram  # in release 13.5.1.1

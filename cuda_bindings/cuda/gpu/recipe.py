@@ -1,5 +1,6 @@
 """Where programs pickled by release 13.5.1.1 look for their classes."""
 
-from ._compiler.options import LinkInput, Recipe, Unit
+from ._kernels.stored import OldObject, OldTuple
 
-__all__ = ["LinkInput", "Recipe", "Unit"]
+Recipe = OldObject
+LinkInput = Unit = OldTuple

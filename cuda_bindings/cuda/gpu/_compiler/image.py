@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import struct
+from collections.abc import Iterable, Iterator
 
+from cuda.toolchain import elf
+
+from .._signature.ctype import split_function
 from .._signature.parameter import Parameter
 from .._signature.signature import NAMESPACE, from_ptx
 from .source import decode, without_comments
 
-ELF_MAGIC = b"\x7fELF"
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 _OURS = f"_ZN{len(NAMESPACE)}{NAMESPACE}"
-_CUDA_MACHINE = 190
-_SYMBOL_TABLE, _NO_BITS = 2, 8
-_OBJECT, _FUNCTION, _ENTRY = 1, 2, 0x10
+# Left out of the variables: string literals, and the objects that the compiler, CUDA's headers and signature.cuh add.
+_NOT_THE_USERS = re.compile(rf"\$|\.|__|{_OURS}|_ZN(\d+_INTERNAL_\w+?)?(4cuda|6thrust|3cub|18cooperative_groups)\d")
+_MOST_LISTED = 30
 
 
 def is_ptx(text: str) -> bool:
     return re.match(r"\s*\.version\s", without_comments(text.lstrip("\ufeff"))) is not None
-
-
-def is_cubin(image: bytes) -> bool:
-    return image.startswith(ELF_MAGIC) and image[18:20] == _CUDA_MACHINE.to_bytes(2, "little")
 
 
 def ptx_image(text: str) -> bytes:
@@ -30,49 +30,96 @@ def ptx_image(text: str) -> bytes:
     return text.encode("ascii", "replace") + b"\0"
 
 
-class Binary:
-    """An image, with the symbols that can be read from it. `kernels` is None for a fatbin, which is opaque."""
+def written_name(name: str) -> str:
+    """Return a demangled name as source code would write it."""
+    return re.sub(r"\(anonymous namespace\)::|_INTERNAL_\w+::", "", name)
 
-    def __init__(self, image: bytes, name: str) -> None:
+
+def _comparable(name: str) -> str:
+    return "".join(written_name(name).split())
+
+
+class SymbolIndex:
+    """Finds kernels or variables by their symbols or their C++ names. Each is demangled once, when first needed."""
+
+    def __init__(self, symbols: Iterable[str]) -> None:
+        self._symbols = dict.fromkeys(symbols)
+
+    @functools.cached_property
+    def _names(self) -> dict[str, str]:
+        return {symbol: split_function(symbol)[0] for symbol in self._symbols}
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for symbol, name in self._names.items():
+            found.setdefault(_comparable(name), []).append(symbol)
+        return found
+
+    @functools.cached_property
+    def names(self) -> tuple[str, ...]:
+        """The C++ names, sorted."""
+        return tuple(sorted(set(self._names.values())))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._symbols)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self._symbols
+
+    def find(self, name: str) -> list[str]:
+        """Return the symbols that a symbol or a C++ name can mean."""
+        return [name] if name in self._symbols else self._by_name.get(_comparable(name), [])
+
+    def __str__(self) -> str:
+        more = len(self.names) - _MOST_LISTED
+        return ", ".join(self.names[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+class Image:
+    """PTX, a cubin or a fatbin, with the symbols that can be read from it. `kernels` is None for a fatbin."""
+
+    def __init__(self, data: bytes, name: str) -> None:
         self.name = name
-        self.kernels: dict[str, list[Parameter] | None] | None = None
-        self.variables: list[str] = []
+        self.data = data
+        self.kernels: SymbolIndex | None = None
+        self._ptx_parameters: dict[str, str] = {}
+        kernels: Iterable[str] | None = None
+        variables: list[str] = []
         try:
-            if is_cubin(image):
-                self._read_cubin(image)
-            elif image.startswith(FATBIN_MAGIC):
-                header_bytes, body_bytes = struct.unpack_from("<HQ", image, 6)
-                _require_within(image, header_bytes, body_bytes)
+            if elf.is_cubin(data):
+                symbols = list(elf.symbols_of(elf.sections_of(data)))
+                kernels = (symbol.name for symbol in symbols if symbol.is_kernel)
+                variables = [symbol.name for symbol in symbols if symbol.is_variable]
+            elif data.startswith(FATBIN_MAGIC):
+                if sum(struct.unpack_from("<HQ", data, 6)) > len(data):
+                    raise self._damaged()
             else:
-                image = self._read_ptx(image)
-        except (struct.error, IndexError):
-            raise ValueError(f"{name} is cut short or damaged ({len(image)} bytes). Build or copy it again.") from None
-        self.image = image
+                variables = self._read_ptx()
+                kernels = self._ptx_parameters
+        except (struct.error, elf.ElfError):
+            raise self._damaged() from None
+        if kernels is not None:
+            self.kernels = SymbolIndex(symbol for symbol in kernels if not symbol.startswith(_OURS))
+        self.variables = SymbolIndex(symbol for symbol in variables if not _NOT_THE_USERS.match(symbol))
 
-    def _read_cubin(self, image: bytes) -> None:
-        programs_at, sections_at = struct.unpack_from("<QQ", image, 32)
-        program_bytes, programs, section_bytes, count = struct.unpack_from("<HHHH", image, 54)
-        _require_within(image, programs_at, programs * program_bytes)
-        sections = [struct.unpack_from("<IIQQQQIIQQ", image, sections_at + n * section_bytes) for n in range(count)]
-        self.kernels = {}
-        for _, kind, _, _, offset, size, link, *_ in sections:
-            # Sections of NVIDIA's own types may describe memory that the file does not hold.
-            if kind < _NO_BITS:
-                _require_within(image, offset, size)
-            if kind != _SYMBOL_TABLE:
-                continue
-            names = image[sections[link][4] :][: sections[link][5]]
-            for at, info, other, section, _, _ in struct.iter_unpack("<IBBHQQ", image[offset : offset + size]):
-                symbol = names[at : names.find(b"\0", at)].decode(errors="replace")
-                if section and info & 0xF == _FUNCTION and other & _ENTRY:
-                    if not symbol.startswith(_OURS):
-                        self.kernels[symbol] = None
-                elif section and info & 0xF == _OBJECT:
-                    self._add_variable(symbol)
+    def parameters(self, symbol: str) -> list[Parameter] | None:
+        """Return a kernel's parameters, which only PTX declares."""
+        declarations = self._ptx_parameters.get(symbol)
+        return None if declarations is None else from_ptx(declarations)
 
-    def _read_ptx(self, image: bytes) -> bytes:
+    @property
+    def image(self) -> bytes:
+        """`data`, as Module calls it."""
+        return self.data
+
+    def _damaged(self) -> ValueError:
+        return ValueError(f"{self.name} is cut short or damaged ({len(self.data)} bytes). Build or copy it again.")
+
+    def _read_ptx(self) -> list[str]:
+        """Note the kernels, and return the variables. No pattern here reads a stretch of text twice."""
         try:
-            text = decode(image, self.name)
+            text = decode(self.data, self.name)
         except ValueError:
             text = ""
         if not is_ptx(text):
@@ -80,21 +127,10 @@ class Binary:
                 f"{self.name} is not PTX, a cubin or a fatbin. Compile CUDA C++ with gpu.compile(), "
                 "which also links objects and LTO-IR."
             )
-        bare = without_comments(text)
-        entries = re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?", bare)
-        self.kernels = {symbol: from_ptx(parameters) for symbol, parameters in entries if not symbol.startswith(_OURS)}
-        for symbol in re.findall(r"(?m)^\s*(?:\.\w+\s+)?\.(?:global|const)\s[^;=\[]*?([\w$]+)\s*[;=\[]", bare):
-            self._add_variable(symbol)
-        return ptx_image(text)
-
-    def _add_variable(self, symbol: str) -> None:
-        # Left out: string literals, and the objects that the compiler, CUDA's headers and signature.cuh add.
-        if not re.match(
-            rf"\$|\.|__|{_OURS}|_ZN(\d+_INTERNAL_\w+?)?(4cuda|6thrust|3cub|18cooperative_groups)\d", symbol
-        ):
-            self.variables.append(symbol)
+        self.data, bare = ptx_image(text), without_comments(text)
+        self._ptx_parameters = dict(re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*))?", bare))
+        declarations = re.findall(r"(?m)^[ \t]*(?:\.\w+[ \t]+)?\.(?:global|const)\s([^;=\[]*)", bare)
+        return [words[-1] for each in declarations if (words := re.findall(r"[\w$]+", each))]
 
 
-def _require_within(image: bytes, offset: int, size: int) -> None:
-    if offset + size > len(image):
-        raise IndexError
+Binary = Image  # as Module calls it

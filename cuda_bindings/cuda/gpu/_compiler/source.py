@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from typing import NamedTuple
 
 from .._signature.ctype import split_list
 
-_WIDE_ENCODINGS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
+_SAVE_AS_TEXT = "Save it as UTF-8; load a binary with gpu.load()."
 # The first group matches the places where NVRTC accepts any character.
 _NON_ASCII = re.compile(
-    r"""(R"(\w*)\(.*?\)\2"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|//[^\n]*|/\*.*?\*/|include\s*<[^>\n]*>)|[^\0-\x7f]""",
+    r"""(R"(\w*)\(.*?\)\2"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|//[^\n]*|/\*.*?(?:\*/|\Z)|include\s*<[^>\n]*>)|[^\0-\x7f]""",
     re.DOTALL,
 )
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
 
 
-def needs_decoding(content: bytes) -> bool:
-    """Return whether NVRTC would misread a file that it opened itself."""
-    if content.startswith(tuple(_WIDE_ENCODINGS)):
-        return True
-    return b"\0" not in content and encode(decode(content, "")) != content.replace(b"\r\n", b"\n")
+def for_nvrtc(content: bytes) -> bytes:
+    """Return a header's content, decoded if NVRTC would misread it. What is not text is left for NVRTC to refuse."""
+    try:
+        decoded = encode(decode(content, ""))
+    except ValueError:
+        return content
+    return content if decoded == content.replace(b"\r\n", b"\n") else decoded
 
 
 def _spell_in_ascii(match: re.Match[str]) -> str:
@@ -40,13 +36,15 @@ def _spell_in_ascii(match: re.Match[str]) -> str:
 def decode(text: str | bytes, name: str) -> str:
     """Return source as NVRTC reads it: no byte order mark, plain line ends and spaces, and escapes in identifiers."""
     if not isinstance(text, str):
-        encoding = next((encoding for mark, encoding in _WIDE_ENCODINGS.items() if text.startswith(mark)), "utf-8")
-        text = text.decode(encoding, "surrogateescape")
+        try:
+            text = text.decode(json.detect_encoding(text), "surrogateescape")
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{name} is not text: {error}. {_SAVE_AS_TEXT}") from None
     # A trailing Ctrl-Z is DOS's end of file, and a trailing NUL is C's.
     text = text.replace("\ufeff", "").rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise ValueError(f"{name} is not text: line {line} has a NUL. Save it as UTF-8; load a binary with gpu.load().")
+        raise ValueError(f"{name} is not text: line {line} has a NUL. {_SAVE_AS_TEXT}")
     return text if text.isascii() else _NON_ASCII.sub(_spell_in_ascii, text)
 
 
@@ -55,7 +53,7 @@ def encode(text: str) -> bytes:
 
 
 def without_comments(text: str) -> str:
-    return re.sub(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', lambda match: match[1] or " ", text, flags=re.DOTALL)
+    return _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
 
 
 class Declaration(NamedTuple):

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from cuda.toolchain.host import DRIVER_LIBRARY, LIBRARY_PATH_VARIABLE, SIMULATOR_ADVICE
+
 Facts = dict[str, Any]
 
-_SIMULATE = "To work without a GPU, set CUDA_SIM=1."
 _WHEELS = {
     "cudart": ("nvidia-cuda-runtime", "cuda.bindings.runtime"),
     "nvrtc": ("nvidia-cuda-nvrtc", "gpu.compile"),
     "nvJitLink": ("nvidia-nvjitlink", "linking"),
 }
 _DRIVER_REMEDIES = {
-    "CUDA_ERROR_NO_DEVICE": f"Check that nvidia-smi lists a GPU; a container needs --gpus. {_SIMULATE}",
-    "CUDA_ERROR_STUB_LIBRARY": "Take the toolkit's stubs folder out of LD_LIBRARY_PATH.",
+    "CUDA_ERROR_NO_DEVICE": f"Check that nvidia-smi lists a GPU; a container needs --gpus. {SIMULATOR_ADVICE}",
+    "CUDA_ERROR_STUB_LIBRARY": f"Take the toolkit's stubs folder out of {LIBRARY_PATH_VARIABLE}.",
     "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The library and the kernel module differ. Reboot, or reinstall the driver.",
-    "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE": "Take cuda-compat out of LD_LIBRARY_PATH.",
+    "CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE": f"Take cuda-compat out of {LIBRARY_PATH_VARIABLE}.",
 }
 
 
@@ -57,7 +58,9 @@ def _driver_problems(facts: Facts) -> Iterator[Problem]:
     driver, built = facts["driver"], facts["package"]["generated_from"]
     visible = facts["settings"].get("CUDA_VISIBLE_DEVICES")
     if not driver["found"]:
-        yield Problem("There is no NVIDIA driver: libcuda.so.1 did not load.", f"Install the driver. {_SIMULATE}")
+        yield Problem(
+            f"There is no NVIDIA driver: {DRIVER_LIBRARY} did not load.", f"Install the driver. {SIMULATOR_ADVICE}"
+        )
     elif driver["error"] and driver["status"] is None:
         yield Problem(f"The {'simulator' if driver['simulated'] else 'driver'} did not start.", driver["error"])
     elif driver["status"] == "CUDA_ERROR_NO_DEVICE" and visible is not None:
@@ -111,6 +114,23 @@ def _library_problems(facts: Facts) -> Iterator[Problem]:
         yield Problem(problem, f"Install nvJitLink {compiler} or later.")
 
 
+def _newer_nvrtc(facts: Facts) -> Iterator[Problem]:
+    driver, nvrtc = facts["driver"]["version"], facts["libraries"]["nvrtc"]["version"]
+    if not (driver and nvrtc) or _numbers(nvrtc) <= _numbers(driver):
+        return
+    found, major = f"NVRTC {nvrtc} is newer than the driver, which supports CUDA {driver}", _numbers(driver)[0]
+    if _numbers(nvrtc)[0] > major:
+        remedy = f"Update the driver, or use Tenon and NVRTC for CUDA {major}."
+        yield Problem(f"{found}, so the driver loads neither its cubins nor its PTX.", remedy)
+        return
+    wheel = "nvidia-cuda-nvrtc-cu12" if major == 12 else "nvidia-cuda-nvrtc"
+    yield Problem(
+        f"{found}. Its cubins load, and those are what gpu.compile makes by default. Its PTX, as from Program.ptx or "
+        "arch='compute_80', fails with CUDA_ERROR_UNSUPPORTED_PTX_VERSION.",
+        f"Load cubins, update the driver, or run `pip install '{wheel}=={driver}.*'`.",
+    )
+
+
 def _build_problems(facts: Facts) -> Iterator[Problem]:
     headers, built = facts["headers"], facts["package"]["generated_from"]
     if headers["error"]:
@@ -136,6 +156,7 @@ def diagnose(facts: Facts) -> list[Problem]:
         *_package_problems(facts),
         *_driver_problems(facts),
         *_library_problems(facts),
+        *_newer_nvrtc(facts),
         *_device_problems(facts),
         *_build_problems(facts),
     ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import importlib
 import os
@@ -10,11 +9,11 @@ import platform
 import re
 import shlex
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import cuda.bindings
 from cuda import pathfinder, toolchain
+from cuda.toolchain import host
 
 from .diagnosis import Facts
 
@@ -56,13 +55,6 @@ def _package() -> Facts:
     }
 
 
-def _loaded_driver() -> str | None:
-    with contextlib.suppress(OSError):
-        paths = re.findall(r"(?m) (/.*/libcuda\.so[.\d]*)$", Path("/proc/self/maps").read_text(errors="replace"))
-        return next(iter(paths), None)
-    return None
-
-
 def _driver(can_import: bool) -> Facts:
     simulated = os.environ.get("CUDA_SIM", "").strip().lower() not in ("", "0", "false", "no", "off")
     facts: Facts = {"simulated": simulated}
@@ -83,7 +75,7 @@ def _driver(can_import: bool) -> Facts:
         facts["found"], facts["error"] = False, _first_line(error)
     except (RuntimeError, ValueError, OSError) as error:
         facts["error"] = str(error)
-    facts["path"] = _loaded_driver()
+    facts["path"] = host.loaded_driver()
     return facts
 
 

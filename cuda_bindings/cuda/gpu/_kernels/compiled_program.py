@@ -7,23 +7,24 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cuda import toolchain
-
-from .._compiler import build as compiler
-from .._compiler.image import Binary
-from .._compiler.includes import Includes
-from .._compiler.options import Recipe
+from .._compiler.build import build, environment_key, file_digest, target_for
+from .._compiler.headers import Headers
+from .._compiler.image import Image, written_name
+from .._compiler.inputs import CompileInputs, LinkInput, TranslationUnit
 from .._compiler.source import decode, kernel_declarations
 from .._execution.context import Context, current_context
-from .._signature.ctype import CType, outside_templates, split_function
+from .._signature.ctype import CType, outside_templates
 from .._signature.parameter import parameter_for
 from .._signature.signature import address_expression, count_types, read_types, type_expression
 from ..errors import CompileError, Error
-from .program import Located, Program
+from .program import KernelLocation, Program
+
+# The fields of CompileInputs that hold named tuples, which a pickle holds as plain ones.
+_RECORDS: dict[str, type[Any]] = {"units": TranslationUnit, "link_inputs": LinkInput}
 
 
 class _Build(NamedTuple):
-    binary: Binary
+    image: Image
     log: str
     lowered: dict[str, str]
 
@@ -31,111 +32,142 @@ class _Build(NamedTuple):
 class CompiledProgram(Program):
     """The Program that `compile` returns."""
 
-    def __init__(self, recipe: Recipe, templates: Sequence[str], arch: str | None) -> None:
+    __module__ = "cuda.gpu.compiled"  # where pickles look for it
+
+    def __init__(self, recipe: CompileInputs, templates: Sequence[str], arch: str | None) -> None:
         super().__init__(recipe.units[0].name)
+        self._inputs = inputs = recipe  # the parameter keeps the name that it was released with
         if arch is not None and not re.fullmatch(r"(sm|compute)_\d+[a-z]?", str(arch)):
             raise ValueError(f"arch must look like 'sm_80' or 'compute_80', not {arch!r}")
-        if arch is not None and recipe.link and arch.startswith("compute"):
+        if arch is not None and inputs.link and arch.startswith("compute"):
             raise ValueError(f"linking makes a cubin, so arch must be {arch.replace('compute', 'sm')!r}")
-        self._recipe = recipe
         self._templates = tuple(templates)
         self._arch = arch
         self._first_target = arch or self._target(current_context())
         self._builds: dict[object, _Build] = {}
-        includes = recipe.find_includes()
-        self._includes_digest = _digest(includes)
-        self._build(self._first_target, includes=includes)
+        self._main_builds: dict[object, _Build] = {}
+        headers = inputs.find_headers()
+        self._headers_digest = headers.own_digest()
+        self._unforeseen: dict[str, str] = {}
+        self._build(self._first_target, headers=headers)
 
     @property
     def log(self) -> str:
         """The warnings of the compiler and the linker."""
-        return self._build(self._first_target).log
+        return self._main_build(self._first_target).log
 
     @property
     def ptx(self) -> str:
         """The PTX of the main source, before any linking."""
-        recipe, target = self._recipe, self._first_target.replace("sm_", "compute_")
-        options = recipe.options + ("--relocatable-device-code=true",) * recipe.link
-        alone = dataclasses.replace(recipe, units=recipe.units[:1], options=options, link=False, lto=False)
-        self._unchanged_includes()
-        built = compiler.build(alone, alone.find_includes(), target, list(map(address_expression, self._templates)), ())
-        return built.image.rstrip(b"\0").decode(errors="replace")
+        inputs, target = self._inputs, self._first_target.replace("sm_", "compute_")
+        options = inputs.options + ("--relocatable-device-code=true",) * inputs.link
+        alone = dataclasses.replace(inputs, units=inputs.units[:1], options=options, link=False, lto=False)
+        self._unchanged_headers()
+        output = build(alone, alone.find_headers(), target, list(map(address_expression, self._templates)), ())
+        return output.code.rstrip(b"\0").decode(errors="replace")
 
     def _target(self, context: Context | None) -> str:
         if context is None:
             return self._first_target
-        return self._arch or compiler.target_for(context.device.compute_capability)
+        return self._arch or target_for(context.device.compute_capability)
 
-    def _unchanged_includes(self) -> Includes:
-        includes = self._recipe.find_includes()
-        if _digest(includes) != self._includes_digest:
+    def _unchanged_headers(self) -> Headers:
+        headers, unforeseen = self._inputs.find_headers(), self._unforeseen
+        if headers.own_digest() != self._headers_digest or unforeseen != {at: file_digest(at) for at in unforeseen}:
             raise Error(
                 f"{self.name} must be built again, but the files that it includes have changed or are missing here. "
                 "Compile it anew. To send it to another machine, pass those files in headers=."
             )
-        return includes
+        return headers
 
     def _build(
-        self, target: str, kernels: Sequence[str] = (), questions: Sequence[str] = (), includes: Includes | None = None
+        self, target: str, kernels: Sequence[str] = (), questions: Sequence[str] = (), headers: Headers | None = None
     ) -> _Build:
         """Return the program with `kernels` added to it, and answers to any `questions` that are well-formed."""
-        names = (*self._templates, *kernels)
-        key = (target, names, tuple(questions), compiler.environment_key())
         with self._lock:
+            names = (*self._templates, *kernels)
+            key = (target, names, tuple(questions), environment_key())
             if key not in self._builds:
                 required, optional = list(map(address_expression, names)), [*map(type_expression, names), *questions]
-                built = compiler.build(self._recipe, includes or self._unchanged_includes(), target, required, optional)
-                self._builds[key] = _Build(Binary(built.image, self.name), built.log, built.lowered)
+                output = build(self._inputs, headers or self._unchanged_headers(), target, required, optional)
+                toolkit = self._inputs.toolkit_dirs()
+                own = {path: digest for path, digest in output.unforeseen.items() if not path.startswith(toolkit)}
+                self._unforeseen = own | self._unforeseen
+                self._builds[key] = _Build(Image(output.code, self.name), output.log, output.lowered)
             return self._builds[key]
 
-    def _binary(self, context: Context | None) -> Binary:
-        return self._build(self._target(context)).binary
+    def _main_build(self, target: str) -> _Build:
+        """Return ``_build(target)`` in constant time. Templates are only ever added, so their count tells them."""
+        with self._lock:
+            key = (target, len(self._templates), environment_key())
+            if key not in self._main_builds:
+                self._main_builds[key] = self._build(target)
+            return self._main_builds[key]
 
-    def _locate(self, name: str, context: Context | None) -> Located:
-        target = self._target(context)
-        main = asked = self._build(target)
-        if type_expression(name) not in main.lowered and not name.startswith("_Z"):
+    def _image(self, context: Context | None) -> Image:
+        return self._main_build(self._target(context)).image
+
+    def _locate(self, name: str, context: Context | None) -> KernelLocation:
+        target, written = self._target(context), written_name(name)
+        main = asked = self._main_build(target)
+        if type_expression(written) not in main.lowered and not name.startswith("_Z"):
+            self._ask_about_siblings(written, target, main)
             try:
-                asked = self._build(target, [name])
+                asked = main if type_expression(written) in main.lowered else self._build(target, [written])
             except CompileError:
-                if "<" in name:
+                if "<" in name and not self._kernel_index(context).find(name):
                     raise
                 self._refuse_bare_template(name)
-        symbol = asked.lowered.get(address_expression(name))
-        if symbol is None or symbol not in (asked.binary.kernels or ()):
+        symbol = asked.lowered.get(address_expression(written))
+        if symbol is None or symbol not in (asked.image.kernels or ()):
             return super()._locate(name, context)
-        types = self._types(name, target, asked)
+        types = self._types(written, target, asked)
         parameters = None if types is None else list(map(parameter_for, types))
-        if symbol in (main.binary.kernels or ()):
-            return Located(main.binary, symbol, parameters)
-        # A template that is instantiated late lives in a binary of its own, which would have its own variables.
-        if self._own_variables(asked.binary) and not self._modules:
-            self._templates += (name,)
-        elif shared := ", ".join(self._own_variables(main.binary)):
+        if symbol in (main.image.kernels or ()):
+            return KernelLocation(main.image, symbol, parameters)
+        # A template that is instantiated late lives in an image of its own, which would have its own variables.
+        if self._own_variables(asked.image) and not self._modules:
+            self._templates += (written,)
+        elif shared := ", ".join(self._own_variables(main.image)):
             raise Error(
                 f"{name} would not share the variables of {self.name} ({shared}), which is already loaded. "
                 f"Compile with instantiate=[{name!r}]."
             )
-        return Located(asked.binary, symbol, parameters)
+        return KernelLocation(asked.image, symbol, parameters)
 
-    def _own_variables(self, binary: Binary) -> list[str]:
+    def _ask_about_siblings(self, name: str, target: str, main: _Build) -> None:
+        """Ask at once for the types of all kernels like `name` that were not guessed, as when a macro made them."""
+        kernels = main.image.kernels
+        if kernels is None or len(kernels.find(name)) != 1:
+            return
+        names = (written_name(each) for each in kernels.names if len(kernels.find(each)) == 1)
+        # The demangled arguments of a template do not always compile, which must not spoil the other answers.
+        unknown = [
+            each for each in names if type_expression(each) not in main.lowered and ("<" in each) == ("<" in name)
+        ]
+        if len(unknown) > 1:
+            questions = [*map(address_expression, unknown), *map(type_expression, unknown)]
+            answers = self._build(target, questions=questions).lowered
+            main.lowered.update({question: answers[question] for question in questions if question in answers})
+
+    def _own_variables(self, image: Image) -> Sequence[str]:
         """Return the variables that the program names, which leaves out the tables in CUDA's headers."""
-        names = [split_function(symbol)[0] for symbol in binary.variables]
-        if not names or self._recipe.link_inputs:
+        inputs, names = self._inputs, image.variables.names
+        if not names or inputs.link_inputs:
             return names
-        texts = [text for _, text in (*self._recipe.units, *self._recipe.headers)] + list(self._recipe.options)
-        texts += [decode(file.content, file.path) for file in self._recipe.find_includes().own]
-        if any("##" in text for text in texts):
+        texts = [text for _, text in (*inputs.units, *inputs.headers)] + list(inputs.options)
+        texts += [decode(file.content, file.path) for file in inputs.find_headers().own]
+        if self._unforeseen or any("##" in text for text in texts):
             return names
         words = {word for text in texts for word in re.findall(r"\w+", text.removeprefix("-D"))}
         return [name for name in names if re.findall(r"\w+", outside_templates(name))[-1] in words]
 
     def _refuse_bare_template(self, name: str) -> None:
-        if any(each.is_template and each.name == name for each in kernel_declarations(self._recipe.units[0].source)):
+        if any(each.is_template and each.name == name for each in kernel_declarations(self._inputs.units[0].source)):
             raise KeyError(f"{name} is a template. Give its arguments, as in {name + '<float>'!r}.") from None
 
-    def _types(self, name: str, target: str, build: _Build) -> list[CType] | None:
-        lowered = build.lowered.get(type_expression(name))
+    def _types(self, name: str, target: str, asked: _Build) -> list[CType] | None:
+        lowered = asked.lowered.get(type_expression(name))
         if lowered is None or (types := read_types(lowered)) is not None:
             return None if lowered is None else types
         # Too long for the demangler, so ask for one parameter at a time.
@@ -150,14 +182,26 @@ class CompiledProgram(Program):
         return types[0] if types else None
 
     def _parameter_names(self, name: str) -> Sequence[str]:
-        declared = [each for unit in self._recipe.units for each in kernel_declarations(unit.source)]
+        declared = [each for unit in self._inputs.units for each in kernel_declarations(unit.source)]
         names = {each.parameter_names for each in declared if each.name == name.partition("<")[0].strip()}
         return names.pop() if len(names) == 1 else ()
 
-    def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
-            return super().__getstate__() | {"_builds": dict(self._builds)}
+    def _save(self) -> dict[str, Any]:
+        records = {field: tuple(map(tuple, getattr(self._inputs, field))) for field in _RECORDS}
+        return {
+            "inputs": vars(self._inputs) | records,
+            "templates": self._templates,
+            "arch": self._arch,
+            "first_target": self._first_target,
+            "headers_digest": self._headers_digest,
+            "unforeseen": self._unforeseen,
+            "builds": {key: (image.data, log, dict(lowered)) for key, (image, log, lowered) in self._builds.items()},
+        }
 
-
-def _digest(includes: Includes) -> str:
-    return toolchain.digest(*(part for file in includes.own for part in (file.name, file.content)))
+    def _restore(self, state: dict[str, Any]) -> None:
+        records = {field: tuple(record(*each) for each in state["inputs"][field]) for field, record in _RECORDS.items()}
+        self._inputs = CompileInputs(**state["inputs"] | records)
+        self._templates, self._arch, self._first_target = state["templates"], state["arch"], state["first_target"]
+        self._headers_digest, self._unforeseen = state["headers_digest"], state["unforeseen"]
+        self._builds = {key: _Build(Image(code, self.name), *rest) for key, (code, *rest) in state["builds"].items()}
+        self._main_builds = {}

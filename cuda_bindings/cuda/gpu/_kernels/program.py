@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import os
+import contextlib
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from .._compiler.image import Binary, is_ptx
-from .._compiler.source import encode
+from cuda.bindings import driver
+
+from .._compiler.image import Image, SymbolIndex
 from .._execution.context import Context, current_context
 from .._memory.allocation import Memory
 from .._memory.array import Array
@@ -20,22 +21,19 @@ from .._memory.transfer import Region
 from .._signature import signature as signatures
 from .._signature.ctype import BFLOAT16, CType, split_function
 from .._signature.parameter import Parameter
-from ..errors import ClosedError
+from ..errors import ClosedError, CudaError, call
+from . import stored
 from .kernel import Kernel, Resolved
 from .module import Module
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    from .compiled_program import CompiledProgram
 
-Code: TypeAlias = "str | bytes | os.PathLike[str]"
-
-
-class Located(NamedTuple):
+class KernelLocation(NamedTuple):
     """Where a kernel is, and its parameters if the compiler told them."""
 
-    binary: Binary
+    image: Image
     symbol: str
     parameters: list[Parameter] | None = None
 
@@ -52,23 +50,30 @@ class Program:
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._modules: dict[tuple[Context, Binary], Module] = {}
+        self._modules: dict[tuple[Context, Image], Module] = {}
         self._kernels: dict[tuple[str, str | None], Kernel] = {}
+        self._fatbin_kernels: dict[int, SymbolIndex] = {}
         self._closed = False
 
-    def _binary(self, context: Context | None) -> Binary:
+    def _image(self, context: Context | None) -> Image:
         """Return the code for `context`, or that which was first asked for."""
         raise NotImplementedError
 
-    def _locate(self, name: str, context: Context | None) -> Located:
-        binary = self._binary(context)
-        symbols = self._kernel_symbols(context)
-        matches = [name] if name in symbols else _called(name, symbols)
+    def _save(self) -> dict[str, Any]:
+        """Return the subclass's part of a pickle, in built-in types alone."""
+        raise NotImplementedError
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _locate(self, name: str, context: Context | None) -> KernelLocation:
+        kernels = self._kernel_index(context)
+        matches = kernels.find(name)
         if len(matches) > 1:
             raise KeyError(f"{name!r} is overloaded in {self.name}. Use one of its symbols: {', '.join(matches)}")
         if not matches:
-            raise KeyError(f"{self.name} has no kernel {name!r}. It has: {', '.join(self.kernel_names) or 'none'}")
-        return Located(binary, matches[0])
+            raise KeyError(f"{self.name} has no kernel {name!r}. It has: {str(kernels) or 'none'}")
+        return KernelLocation(self._image(context), matches[0])
 
     def _variable_type(self, name: str, context: Context) -> CType | None:
         return None
@@ -76,32 +81,39 @@ class Program:
     def _parameter_names(self, name: str) -> Sequence[str]:
         return ()
 
-    def _kernel_symbols(self, context: Context | None) -> list[str]:
-        binary = self._binary(context)
-        if binary.kernels is not None:
-            return list(binary.kernels)
-        return self._module(context or current_context(), binary).kernel_symbols()
+    def _kernel_index(self, context: Context | None) -> SymbolIndex:
+        image = self._image(context)
+        if image.kernels is not None:
+            return image.kernels
+        # Only the driver can list a fatbin's kernels, and it chooses among the contents by the device.
+        context = context or current_context()
+        ordinal = context.device.ordinal
+        with self._lock:
+            if ordinal not in self._fatbin_kernels:
+                self._fatbin_kernels[ordinal] = SymbolIndex(self._module(context, image).kernel_symbols())
+            return self._fatbin_kernels[ordinal]
 
     def _require_open(self) -> None:
         if self._closed:
             raise ClosedError(f"the program {self.name} was closed")
 
-    def _module(self, context: Context, binary: Binary) -> Module:
+    def _module(self, context: Context, image: Image) -> Module:
         with self._lock:
             self._require_open()
-            if (context, binary) not in self._modules:
+            if (context, image) not in self._modules:
                 self._modules = {key: module for key, module in self._modules.items() if not key[0]._closed}
-                self._modules[context, binary] = Module(context, binary)
-            return self._modules[context, binary]
+                with _explaining_newer_ptx(image):
+                    self._modules[context, image] = Module(context, image)
+            return self._modules[context, image]
 
     def _resolve(self, name: str, signature: str | None, context: Context) -> Resolved:
         with self._lock:
             self._require_open()
-            binary, symbol, parameters = self._locate(name, context)
-            module = self._module(context, binary)
+            image, symbol, parameters = self._locate(name, context)
+            module = self._module(context, image)
         handle = module.function(symbol)
         if parameters is None:
-            parameters = (binary.kernels or {}).get(symbol)
+            parameters = image.parameters(symbol)
             if parameters is None:
                 parameters = signatures.from_sizes(module.parameter_sizes(handle))
             if signature is None and (declarations := split_function(symbol)[1]) is not None:
@@ -116,17 +128,17 @@ class Program:
     @property
     def kernel_names(self) -> list[str]:
         """The kernels in the code, by their C++ names. Templates appear once they are instantiated."""
-        return sorted({split_function(symbol)[0] for symbol in self._kernel_symbols(None)})
+        return list(self._kernel_index(None).names)
 
     @property
     def image(self) -> bytes:
         """The cubin, fatbin or PTX, which `load` accepts."""
-        return self._binary(None).image
+        return self._image(None).data
 
     def kernel(self, name: str, signature: str | None = None) -> Kernel:
         """Return a kernel by its C++ name, such as ``ns::scale<float>``, or by its symbol.
 
-        For a binary that does not record its types, `signature` supplies them: ``"float, const float*, int"``.
+        For code that does not record its types, `signature` supplies them: ``"float, const float*, int"``.
         """
         if not isinstance(name, str):
             raise TypeError(f"a kernel's name is a str, not {name!r}")
@@ -159,14 +171,12 @@ class Program:
         """
         context = current_context()
         with self._lock:
-            module = self._module(context, self._binary(context))
-        symbol = next(iter(_called(name, module.binary.variables)), name)
-        place = module.variable(symbol)
+            image = self._image(context)
+            module = self._module(context, image)
+        variables = image.variables
+        place = module.variable(next(iter(variables.find(name)), name))
         if place is None:
-            known = (
-                ", ".join(sorted(split_function(each)[0] for each in module.binary.variables)) or "none that is known"
-            )
-            raise KeyError(f"{self.name} has no variable {name!r}. It has: {known}")
+            raise KeyError(f"{self.name} has no variable {name!r}. It has: {str(variables) or 'none that is known'}")
         address, size = place
         element, natural_shape = _natural_layout(self._variable_type(name, context), dtype, size)
         count, left_over = divmod(size, element.itemsize)
@@ -190,24 +200,34 @@ class Program:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        self._require_open()
-        return {key: value for key, value in vars(self).items() if key not in ("_lock", "_modules", "_kernels")}
+        with self._lock:
+            self._require_open()
+            attributes = {key: value for key, value in vars(self).items() if not key.startswith("_")}
+            return {"format": stored.FORMAT, "attributes": attributes} | self._save()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        state = stored.upgraded(state)
+        vars(self).update(state["attributes"])
         self._reset()
+        self._restore(state)
 
     def __repr__(self) -> str:
         return f"<{'closed ' if self._closed else ''}Program {self.name}>"
 
 
-def _called(name: str, symbols: Iterable[str]) -> list[str]:
-    """Return the symbols whose C++ name is `name`."""
-
-    def normal(text: str) -> str:
-        return re.sub(r"\(anonymous namespace\)::|_INTERNAL_\w+::|\s", "", text)
-
-    return [symbol for symbol in symbols if normal(split_function(symbol)[0]) == normal(name)]
+@contextlib.contextmanager
+def _explaining_newer_ptx(image: Image) -> Iterator[None]:
+    try:
+        yield
+    except CudaError as error:
+        if error.code != driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
+            raise
+        major, minor = divmod(call(driver.cuDriverGetVersion) // 10, 100)
+        version = re.search(rb"(?m)^\.version\s+([\d.]+)", image.data)
+        ptx = f"PTX {version[1].decode()}" if version else "PTX"
+        cause = f"It holds {ptx}, and the driver supports CUDA {major}.{minor}."
+        remedy = f"Use NVRTC or nvcc {major}.{minor}, or gpu.compile() without arch='compute_...', which makes a cubin."
+        raise error.with_detail(f"Could not load {image.name}. {cause} {remedy}") from None
 
 
 def _natural_layout(ctype: CType | None, dtype: DTypeLike | None, size: int) -> tuple[np.dtype[Any], tuple[int, ...]]:
@@ -220,73 +240,21 @@ def _natural_layout(ctype: CType | None, dtype: DTypeLike | None, size: int) -> 
     return np.dtype(number.dtype), ctype.extents + ((number.lanes,) if number.lanes > 1 else ())
 
 
-class _LoadedProgram(Program):
-    def __init__(self, binary: Binary) -> None:
-        super().__init__(binary.name)
-        self._loaded = binary
+class LoadedProgram(Program):
+    """The Program that `load` returns."""
 
-    def _binary(self, context: Context | None) -> Binary:
+    __module__ = "cuda.gpu.program"  # where pickles look for it
+
+    def __init__(self, image: Image, context: Context) -> None:
+        super().__init__(image.name)
+        self._loaded = image
+        self._module(context, image)
+
+    def _image(self, context: Context | None) -> Image:
         return self._loaded
 
+    def _save(self) -> dict[str, Any]:
+        return {"image": self._loaded.data}
 
-def load(code: Code) -> Program:
-    """Load PTX, a cubin or a fatbin into the current context, from a path or from its contents."""
-    if isinstance(code, str) and is_ptx(code):
-        binary = Binary(encode(code), "the PTX")
-    elif isinstance(code, str) and ("\n" in code or "__global__" in code):
-        raise ValueError("the text is neither a path nor PTX, which starts with .version. For C++, use gpu.compile().")
-    elif isinstance(code, str | os.PathLike):
-        with open(code, "rb") as file:
-            binary = Binary(file.read(), os.fspath(code))
-    else:
-        binary = Binary(bytes(memoryview(code)), "the image")
-    program = _LoadedProgram(binary)
-    program._module(current_context(), binary)
-    return program
-
-
-def compile(
-    source: Code,
-    options: str | Iterable[str] = (),
-    *,
-    name: str | None = None,
-    defines: Mapping[str, object] | None = None,
-    include_dirs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
-    headers: Mapping[str, str | bytes] | None = None,
-    instantiate: str | Iterable[str] = (),
-    link: Code | Iterable[Code] = (),
-    link_options: str | Iterable[str] = (),
-    lto: bool = False,
-    arch: str | None = None,
-    cache: bool = True,
-) -> CompiledProgram:
-    """Compile CUDA C++, given as text or as a ``pathlib.Path``, with NVRTC. The result is cached on disk.
-
-    :param options: NVRTC options.
-    :param name: the file name in messages.
-    :param defines: macros; the value None means 1, as in ``-DNAME``.
-    :param include_dirs: folders to search before the toolkit's.
-    :param headers: the text of headers, by the name under which they are included.
-    :param instantiate: template kernels to build now. Otherwise each is built when it is looked up.
-    :param link: more sources, PTX, cubins, fatbins, objects, libraries or LTO-IR, as contents or paths.
-    :param link_options: nvJitLink options.
-    :param lto: optimise across everything that is linked.
-    :param arch: a fixed target such as ``"sm_90a"``, which needs no device. By default each device gets its own.
-    """
-    # Imported late, since NVRTC's module and the cache are the larger part of this package's import time.
-    from .._compiler.options import make_recipe, several
-    from .compiled_program import CompiledProgram
-
-    recipe = make_recipe(
-        source,
-        name=name,
-        options=options,
-        defines=defines or {},
-        include_dirs=include_dirs,
-        headers=headers or {},
-        link=link,
-        link_options=link_options,
-        lto=lto,
-        cache=cache,
-    )
-    return CompiledProgram(recipe, several(instantiate), arch)
+    def _restore(self, state: dict[str, Any]) -> None:
+        self._loaded = Image(state["image"], self.name)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import re
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+
+from cuda.toolchain import ToolchainError, host
 
 from ..errors import Error
 
@@ -18,7 +18,6 @@ POINTER_BYTES = 8
 # The names of NumPy dtypes.
 _SCALARS = {
     "bool": "bool",
-    "char": "int8",
     "signed char": "int8",
     "unsigned char": "uint8",
     "char8_t": "uint8",
@@ -26,17 +25,23 @@ _SCALARS = {
     "unsigned short": "uint16",
     "char16_t": "uint16",
     "int": "int32",
-    "wchar_t": "int32",
     "unsigned int": "uint32",
     "char32_t": "uint32",
-    "long": "int64",
-    "unsigned long": "uint64",
     "long long": "int64",
     "unsigned long long": "uint64",
     "__half": "float16",
     "__nv_bfloat16": BFLOAT16,
     "float": "float32",
     "double": "float64",
+} | host.c_integers(windows=host.IS_WINDOWS, processor=host.PROCESSOR)
+# The names that ml_dtypes gives to the formats of cuda_fp8.h, cuda_fp6.h and cuda_fp4.h.
+_NARROW_FLOATS = {
+    "8_e5m2": "float8_e5m2",
+    "8_e4m3": "float8_e4m3fn",
+    "8_e8m0": "float8_e8m0fnu",
+    "6_e2m3": "float6_e2m3fn",
+    "6_e3m2": "float6_e3m2fn",
+    "4_e2m1": "float4_e2m1fn",
 }
 _ALIASES = {
     "unsigned": "unsigned int",
@@ -47,16 +52,16 @@ _ALIASES = {
     "longlong": "long long",
     "ulonglong": "unsigned long long",
     "half": "__half",
-    "size_t": "unsigned long",
-    "ptrdiff_t": "long",
+    "size_t": "unsigned long long",
+    "ptrdiff_t": "long long",
     "int8_t": "signed char",
     "uint8_t": "unsigned char",
     "int16_t": "short",
     "uint16_t": "unsigned short",
     "int32_t": "int",
     "uint32_t": "unsigned int",
-    "int64_t": "long",
-    "uint64_t": "unsigned long",
+    "int64_t": "long long",
+    "uint64_t": "unsigned long long",
 }
 _TYPE_WORDS = {word for name in _SCALARS for word in name.split()} | {"__int128"}
 
@@ -110,35 +115,25 @@ def number_type(name: str) -> Number | None:
     if match := re.fullmatch(
         r"(u?(?:char|short|int|long|longlong)|float|double|__half|__nv_bfloat16)([1-4])(_\d+a)?", name
     ):
-        return Number(_SCALARS[_ALIASES.get(match[1], match[1])], int(match[2]))
+        lane = "signed char" if match[1] == "char" else _ALIASES.get(match[1], match[1])
+        return Number(_SCALARS[lane], int(match[2]))
     return None
 
 
-@functools.cache
-def _demangler() -> Callable[[bytes], str | None]:
-    try:
-        # NumPy and NVIDIA's libraries bring it into the process anyway.
-        function = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    except OSError as error:
-        raise Error(f"reading a kernel's signature needs the C++ library: {error}. Install libstdc++.") from None
-    function.restype = ctypes.c_void_p
-    free = ctypes.CDLL(None).free
-
-    def run(symbol: bytes) -> str | None:
-        text = function(symbol, None, None, None)
-        if not text:
-            return None
-        try:
-            return ctypes.string_at(text).decode(errors="replace")
-        finally:
-            free(ctypes.c_void_p(text))
-
-    return run
+def narrow_float(name: str) -> Number | None:
+    """Recognise a float of eight bits or fewer, or a vector of them. They are structs, and NumPy lacks them."""
+    match = re.fullmatch(r"__nv_fp(\d)(?:x([24]))?(_e\dm\d)", name)
+    if match is None or match[1] + match[3] not in _NARROW_FLOATS:
+        return None
+    return Number(_NARROW_FLOATS[match[1] + match[3]], int(match[2] or 1))
 
 
 def demangle(symbol: str) -> str | None:
     """Return the C++ form of a mangled name. None if it is not one, or is too long for the demangler."""
-    return _demangler()(symbol.encode()) if symbol.startswith("_Z") else None
+    try:
+        return host.demangler()(symbol) if symbol.startswith("_Z") else None
+    except ToolchainError as error:
+        raise Error(str(error)) from None
 
 
 def split_list(text: str) -> list[str]:

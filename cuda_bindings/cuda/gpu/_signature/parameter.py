@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import numbers
+import re
 import struct
 from typing import Any
 
@@ -12,7 +13,10 @@ import numpy as np
 
 from cuda.bindings import driver
 
-from .ctype import BFLOAT16, POINTER_BYTES, CType, Number
+from .ctype import BFLOAT16, POINTER_BYTES, CType, Number, narrow_float
+
+# The types of ml_dtypes that fit in a byte. NumPy takes most of them for raw bytes.
+_NARROW = re.compile(r"float[468]_|u?int[124]$")
 
 
 class Mismatch(Exception):
@@ -138,6 +142,8 @@ class Struct(Parameter):
     takes_arrays = False
 
     def pack(self, value: Any) -> bytes:
+        if isinstance(value, np.generic) and narrow_float(self.spelling) == Number(value.dtype.name):
+            return value.tobytes()
         if isinstance(value, np.void):
             if value.dtype.hasobject or not value.dtype.isnative:
                 raise Mismatch(reason="Its fields must be plain data in the native byte order.")
@@ -200,7 +206,10 @@ class Pointer(Parameter):
 
     def check_array(self, dtype: np.dtype[Any], address: int, readonly: bool) -> None:
         if not self._holds(dtype):
-            if self.ctype.number is None:
+            if (narrow := narrow_float(self.ctype.element)) is not None:
+                elements = "elements" if narrow.lanes == 1 else f"structs of {narrow.lanes} fields"
+                advice = f"It needs {elements} of {narrow.dtype}. To reinterpret the bytes, use view()."
+            elif self.ctype.number is None:
                 advice = f"It needs a structured dtype of {self.ctype.size} bytes. {_ALIGN_ADVICE}"
             else:
                 advice = f"It needs elements of {self.ctype.number.dtype}. To reinterpret the bytes, use view()."
@@ -212,8 +221,10 @@ class Pointer(Parameter):
 
     def _holds(self, dtype: np.dtype[Any]) -> bool:
         number = self.ctype.number
+        if (narrow := narrow_float(self.ctype.element)) is not None:
+            return _holds_narrow_float(dtype, narrow, self.ctype.size)
         if number is None:
-            return self.ctype.size == 0 or (dtype.kind == "V" and dtype.itemsize == self.ctype.size)
+            return self.ctype.size == 0 or (_is_struct(dtype) and dtype.itemsize == self.ctype.size)
         if self.ctype.element == "char":
             return dtype.kind == "S" or dtype.name in ("int8", "uint8")
         if dtype.fields is not None:
@@ -227,6 +238,18 @@ class Pointer(Parameter):
             return address
         is_integer = isinstance(value, numbers.Integral)
         raise Mismatch(reason="If it is an address, wrap it in CUdeviceptr or ctypes.c_void_p." if is_integer else "")
+
+
+def _is_struct(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "V" and not _NARROW.match(dtype.name)
+
+
+def _holds_narrow_float(dtype: np.dtype[Any], narrow: Number, size: int) -> bool:
+    """Take the format itself, or a struct or raw bytes of the right size that name no other format."""
+    if dtype.type is not np.void:
+        return narrow == Number(dtype.name)
+    formats = {name for field in (dtype.fields or {}).values() if _NARROW.match(name := field[0].base.name)}
+    return size in (0, dtype.itemsize) and formats <= {narrow.dtype}
 
 
 def number_parameter(spelling: str, number: Number, *, either_sign: bool = False) -> Parameter:

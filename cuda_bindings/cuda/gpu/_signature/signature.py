@@ -5,7 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from .ctype import CType, Number, demangle, outside_templates, parse_declaration, points_to_const, readable, split_list
+from .ctype import (
+    CType,
+    Number,
+    demangle,
+    narrow_float,
+    outside_templates,
+    parse_declaration,
+    points_to_const,
+    readable,
+    split_list,
+)
 from .parameter import Aggregate, Integer, Parameter, Pointer, PointerOrInteger, Real, parameter_for
 
 NAMESPACE = "__tenon"
@@ -77,7 +87,8 @@ def declarations_in(signature: str) -> list[str]:
     declarations = [] if signature.strip() == "void" else split_list(signature)
     for declaration in declarations:
         ctype = parse_declaration(declaration)
-        if ctype.number is None and ctype.element != "void" and not re.search(r"\bstruct\b", declaration):
+        is_known = ctype.number or narrow_float(ctype.element) or ctype.element == "void"
+        if not is_known and not re.search(r"\bstruct\b", declaration):
             raise ValueError(
                 f"{ctype.element!r} is not a known type. If it is a struct, write 'struct {ctype.element}'"
             )

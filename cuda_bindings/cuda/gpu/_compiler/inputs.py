@@ -1,4 +1,4 @@
-"""Turn the arguments of `compile` into a recipe that no longer depends on the working folder or on input files."""
+"""Turn the arguments of `compile` into inputs that no longer depend on the working folder or on source files."""
 
 from __future__ import annotations
 
@@ -6,23 +6,30 @@ import dataclasses
 import functools
 import os
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cuda.toolchain import macros
+from cuda.toolchain import elf, host, macros
 
-from .image import ELF_MAGIC, FATBIN_MAGIC, is_cubin, is_ptx, ptx_image
-from .includes import Includes, find_includes
-from .source import decode
+from .headers import Headers, is_unpredictable
+from .image import FATBIN_MAGIC, is_ptx, ptx_image
+from .source import decode, encode
 
 _DEFINES_HEADER = "tenon_defines.h"
-_BINARY_INPUTS = {FATBIN_MAGIC: "FATBIN", ELF_MAGIC: "OBJECT", b"!<arch>\n": "LIBRARY", b"\xedCN\x7f": "LTOIR"}
+_BINARY_INPUTS = {
+    FATBIN_MAGIC: "FATBIN",
+    elf.MAGIC: "OBJECT",
+    b"\x64\x86": "OBJECT",  # COFF, for x86-64
+    b"!<arch>\n": "LIBRARY",
+    b"\xedCN\x7f": "LTOIR",
+}
+# Options under which the compilers read or write files other than headers.
+_USES_FILES = re.compile(r"-(?:(?:create-|use-)?pch|options-file|optf|fdevice-time-trace|prof(?:ile)?-use)\b")
 
 
-class Unit(NamedTuple):
-    """One translation unit."""
+class TranslationUnit(NamedTuple):
+    """One source, and its name in messages."""
 
     name: str
     source: str
@@ -37,10 +44,10 @@ class LinkInput(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class CompileInputs:
     """Everything that the user chose about a program, but for its target."""
 
-    units: tuple[Unit, ...]
+    units: tuple[TranslationUnit, ...]
     options: tuple[str, ...]
     include_dirs: tuple[str, ...]
     pre_includes: tuple[str, ...]
@@ -51,13 +58,25 @@ class Recipe:
     lto: bool
     cache: bool
 
-    def find_includes(self) -> Includes:
+    @property
+    def is_cacheable(self) -> bool:
+        options = "\n".join((*self.options, *self.link_options))
+        return self.cache and not _USES_FILES.search(options) and not is_unpredictable(encode(options))
+
+    def find_headers(self, hidden_names: Collection[str] = ()) -> Headers:
+        """Search for the files that may be included, by their names in the text or by `hidden_names`."""
         forced = "".join(f'#include "{name}"\n' for name in self.pre_includes)
-        texts = [(os.path.dirname(unit.name), forced + unit.source) for unit in self.units]
-        return find_includes(texts, dict(self.headers), self.include_dirs, self.toolkit_dirs())
+        texts = [
+            ("", forced),  # NVRTC looks for these in the working folder too
+            *((os.path.dirname(unit.name), forced + unit.source) for unit in self.units),
+            *((os.path.dirname(name), text) for name, text in self.headers),
+        ]
+        headers = Headers()
+        headers.search(texts[not forced :], self.include_dirs, self.toolkit_dirs(), hidden_names)
+        return headers
 
     def toolkit_dirs(self) -> tuple[str, ...]:
-        may_include = self.pre_includes or any("include" in unit.source for unit in self.units)
+        may_include = self.pre_includes or any("include" in unit.source.replace("\\\n", "") for unit in self.units)
         return _toolkit_dirs() if may_include else ()
 
 
@@ -83,19 +102,19 @@ def _read(code: object, name: str | None, default_name: str) -> tuple[str, str |
     return name or default_name, code if isinstance(code, str) else bytes(code)
 
 
-def _link_item(name: str, data: str | bytes) -> Unit | LinkInput:
+def _link_item(name: str, data: str | bytes) -> TranslationUnit | LinkInput:
     if isinstance(data, bytes):
         kinds = (kind for magic, kind in _BINARY_INPUTS.items() if data.startswith(magic))
-        if kind := "CUBIN" if is_cubin(data) else next(kinds, None):
+        if kind := "CUBIN" if elf.is_cubin(data) else next(kinds, None):
             return LinkInput(name, kind, data)
     text = decode(data, name)
-    return LinkInput(name, "PTX", ptx_image(text)) if is_ptx(text) else Unit(name, text)
+    return LinkInput(name, "PTX", ptx_image(text)) if is_ptx(text) else TranslationUnit(name, text)
 
 
 def _words(options: str | Iterable[str]) -> list[str]:
     if isinstance(options, Mapping):
         raise TypeError("options are a string or a list of strings. Give macros as defines=.")
-    words = shlex.split(options) if isinstance(options, str) else list(options)
+    words = host.split_command(options) if isinstance(options, str) else list(options)
     for word in words:
         if not isinstance(word, str | bytes):
             raise TypeError(f"an option is a string, not {word!r}")
@@ -123,7 +142,7 @@ def _definition(name: str, value: object) -> str:
     return f"#define {name} {macros.replacement(name, value)}\n"
 
 
-def make_recipe(
+def gather_inputs(
     source: object,
     *,
     name: str | None,
@@ -135,11 +154,11 @@ def make_recipe(
     link_options: str | Iterable[str],
     lto: bool,
     cache: bool,
-) -> Recipe:
+) -> CompileInputs:
     if not isinstance(defines, Mapping) or not isinstance(headers, Mapping):
         raise TypeError("defines and headers are dicts, from a name to its value or text")
     main_name, text = _read(source, name, "program.cu")
-    main = Unit(main_name, decode(text, main_name))
+    main = TranslationUnit(main_name, decode(text, main_name))
     if is_ptx(main.source):
         raise ValueError(f"{main_name} is PTX. Use gpu.load(), or list it in link=.")
     linked = [_link_item(*_read(item, None, f"link[{number}]")) for number, item in enumerate(several(link))]
@@ -156,8 +175,8 @@ def make_recipe(
     if isinstance(source, os.PathLike):
         folders.append(os.path.dirname(os.path.abspath(source)))
     lto = lto or bool(chosen["lto"]) or any(item.kind == "LTOIR" for item in inputs)
-    return Recipe(
-        units=(main, *(item for item in linked if isinstance(item, Unit))),
+    return CompileInputs(
+        units=(main, *(item for item in linked if isinstance(item, TranslationUnit))),
         options=tuple(chosen["other"]),
         include_dirs=tuple(map(os.path.abspath, folders)),
         pre_includes=tuple(chosen["forced"]),

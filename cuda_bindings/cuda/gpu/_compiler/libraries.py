@@ -1,0 +1,149 @@
+"""Single runs of NVRTC and nvJitLink."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda.bindings import nvrtc
+
+from .._signature.signature import NAMESPACE
+from ..errors import CompileError, Error
+from .inputs import CompileInputs, LinkInput, TranslationUnit
+from .source import encode
+
+
+class CompilerOutput(NamedTuple):
+    """A cubin, PTX or LTO-IR, the warnings, and the symbol that each name expression lowered to."""
+
+    code: bytes
+    log: str
+    lowered: dict[str, str]
+    # The digest of each header that NVRTC read although the search had not found it.
+    unforeseen: dict[str, str]
+
+
+def _call(function: Callable[..., tuple[Any, ...]], *args: object) -> Any:
+    status, *outputs = function(*args)
+    if status:
+        raise Error(f"{function.__name__} failed with {status.name}")
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def nvrtc_version() -> tuple[int, int]:
+    major, minor = _call(nvrtc.nvrtcVersion)
+    return major, minor
+
+
+def nvrtc_architectures() -> list[int]:
+    return list(_call(nvrtc.nvrtcGetSupportedArchs))
+
+
+@functools.cache
+def signature_source() -> str:
+    return (Path(__file__).parents[1] / "_signature" / "signature.cuh").read_text(encoding="utf-8")
+
+
+def _nvrtc_options(inputs: CompileInputs, target: str) -> Iterator[str]:
+    yield f"--gpu-architecture={target}"
+    if nvrtc_version() >= (12, 9):
+        # NVRTC's own cache starts the driver, after which the process cannot fork.
+        yield "--no-cache"
+    if inputs.link:
+        yield "--relocatable-device-code=true"
+    if inputs.lto:
+        yield "--dlink-time-opt"
+    yield from (f"--include-path={folder}" for folder in (*inputs.include_dirs, *inputs.toolkit_dirs()))
+    yield from (f"--pre-include={name}" for name in inputs.pre_includes)
+    yield from inputs.options
+
+
+def run_nvrtc(
+    inputs: CompileInputs, unit: TranslationUnit, target: str, expressions: Sequence[str], scratch: str
+) -> tuple[CompilerOutput, list[str] | None]:
+    """Compile one unit. Also return the paths of the headers that NVRTC read, or None if it did not tell."""
+    # Its time trace is the only documented list of them.
+    trace = os.path.join(scratch, "trace")
+    can_trace = nvrtc_version() >= (12, 9) and not any("-fdevice-time-trace" in each for each in inputs.options)
+    options = [*_nvrtc_options(inputs, target), *[f"--fdevice-time-trace={trace}"] * can_trace]
+    source = unit.source + ("\n" + signature_source() if any(NAMESPACE in each for each in expressions) else "")
+    names, texts = [encode(name) for name, _ in inputs.headers], [encode(text) for _, text in inputs.headers]
+    program = _call(nvrtc.nvrtcCreateProgram, encode(source), encode(unit.name), len(names), texts, names)
+    try:
+        for expression in expressions:
+            _call(nvrtc.nvrtcAddNameExpression, program, encode(expression))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(encode, options)))
+        log = _text(_output(program, "ProgramLog"))
+        if status:
+            raise CompileError(f"{unit.name} did not compile ({status.name})", log + _advice(unit, log))
+        lowered = {each: _call(nvrtc.nvrtcGetLoweredName, program, encode(each)).decode() for each in expressions}
+        product = "LTOIR" if inputs.lto else "CUBIN" if target.startswith("sm_") else "PTX"
+        return CompilerOutput(_output(program, product), log, lowered, {}), _traced_headers(f"{trace}.json")
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _traced_headers(trace: str) -> list[str] | None:
+    try:
+        events = json.loads(Path(trace).read_bytes())["traceEvents"]
+        # The built-in header is always among them, so none at all means a format that is not known here.
+        return [each["args"]["detail"] for each in events if each.get("name") == "Processing Header File"] or None
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def files_in_log(log: str) -> tuple[list[str], list[str]]:
+    """Return the files that NVRTC's messages are about, and the names that it found no file for."""
+    return re.findall(r"(?m)^(\S.*?)\(\d+\): ", log), re.findall(r'open source file "(.*?)"', log)
+
+
+def _output(program: object, what: str) -> bytes:
+    buffer = bytearray(_call(getattr(nvrtc, f"nvrtcGet{what}Size"), program))
+    if buffer:
+        _call(getattr(nvrtc, f"nvrtcGet{what}"), program, buffer)
+    return bytes(buffer)
+
+
+def _text(log: bytes | bytearray) -> str:
+    return log.rstrip(b"\0").decode(errors="replace")
+
+
+def _advice(unit: TranslationUnit, log: str) -> str:
+    if re.fullmatch(r"[^\n;{}]+\.(cu|cuh|cpp|ptx)", unit.source.strip()):
+        return "\nA str is source code. To compile a file, pass a pathlib.Path."
+    if re.search(r"(could not|cannot) open source file", log):
+        return (
+            "\nAdd its folder to include_dirs. CUDA's headers come with nvidia-cuda-runtime and nvidia-cuda-cccl; "
+            "for standard ones, NVRTC has <cuda/std/...>."
+        )
+    return ""
+
+
+def run_nvjitlink(inputs: Sequence[LinkInput], options: list[str]) -> tuple[bytes, str]:
+    """Return the linked cubin and the warnings."""
+    from cuda.bindings import nvjitlink
+
+    def read(what: str) -> bytearray:
+        buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(linker) + what.endswith("log"))
+        getattr(nvjitlink, f"get_{what}")(linker, buffer)
+        return buffer
+
+    try:
+        linker = nvjitlink.create(len(options), options)
+    except nvjitlink.nvJitLinkError as error:
+        raise CompileError("nvJitLink refused its options", f"{error}: {' '.join(options)}") from None
+    try:
+        for name, kind, data in inputs:
+            printable = name.encode(errors="replace").decode()
+            nvjitlink.add_data(linker, nvjitlink.InputType.__members__[kind], data, len(data), printable)
+        nvjitlink.complete(linker)
+        return bytes(read("linked_cubin")), _text(read("info_log"))
+    except nvjitlink.nvJitLinkError as error:
+        raise CompileError(f"{inputs[0].name} did not link: {error}", _text(read("error_log"))) from None
+    finally:
+        nvjitlink.destroy(linker)
