@@ -18,6 +18,10 @@ if "CUDA_SIM" not in os.environ and not _has_gpu():
     os.environ["CUDA_SIM"] = "1"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "whole_device: reads or uses up free memory, so a GPU must run nothing else")
+
+
 def _missing(reason):
     (pytest.fail if os.environ.get("TENON_REQUIRE_REFERENCES") else pytest.skip)(reason)
 

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from cuda.bindings import driver
-from support.device import download, host_view, pinned
+from support.device import download, host_view, pinned, require_attribute, require_cuda
 
-core = pytest.importorskip("cuda.core")
+core = pytest.importorskip("cuda.core", minversion="1.2", exc_type=ImportError)
 
 SOURCE = """
 template <class T> __global__ void axpy(T a, const T *x, T *y) { y[threadIdx.x] += a * x[threadIdx.x]; }
@@ -21,6 +20,7 @@ ONE = core.LaunchConfig(grid=1, block=1)
 
 @pytest.fixture
 def device():
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     device = core.Device(0)
     device.set_current()
     return device
@@ -65,12 +65,19 @@ RESOURCES = {
         device, core.VirtualMemoryResourceOptions(gpu_direct_rdma=False)
     ),
 }
+NEEDED_ATTRIBUTES = {
+    "pinned pool": "HOST_MEMORY_POOLS_SUPPORTED",
+    "managed pool": "CONCURRENT_MANAGED_ACCESS",
+    "virtual": "VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED",
+}
 
 
 @pytest.mark.parametrize("resource", RESOURCES)
 def test_a_template_kernel_on_each_memory_resource(device, stream, code, resource):
-    if resource in ("pinned pool", "managed pool") and driver.CUDA_VERSION < 13000:
-        pytest.skip("needs CUDA 13")
+    if resource in NEEDED_ATTRIBUTES:
+        if resource != "virtual":
+            require_cuda(13000)
+        require_attribute(NEEDED_ATTRIBUTES[resource])
     memory = RESOURCES[resource](device)
     x, y = (memory.allocate(2 << 20, stream=stream) for _ in range(2))
     staging = core.LegacyPinnedMemoryResource().allocate(x.size)
@@ -154,8 +161,10 @@ def test_a_defined_graph_with_memory_and_a_callback(stream, code):
     assert seen == [0x01010102] * 2
 
 
-@pytest.mark.skipif(driver.CUDA_VERSION < 13050, reason="needs CUDA 13 and cuda.core 1.3")
 def test_managed_buffers(device, stream):
+    pytest.importorskip("cuda.core", minversion="1.3")
+    require_cuda(13000)
+    require_attribute("CONCURRENT_MANAGED_ACCESS")
     buffer = core.ManagedMemoryResource().allocate(2 << 20, stream=stream)
     buffer.read_mostly, buffer.preferred_location = True, device
     buffer.discard_prefetch(device, stream=stream)

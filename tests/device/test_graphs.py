@@ -17,6 +17,8 @@ from support.device import (
     new_stream,
     on_device,
     pinned,
+    require_attribute,
+    require_cuda,
     struct,
     upload,
 )
@@ -234,6 +236,7 @@ def test_event_nodes_order_a_graph_with_other_streams():
 
 
 def test_memory_allocated_and_freed_in_a_capture():
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     result, fill = upload([0]), kernel("fill")
 
     def build(stream):
@@ -250,6 +253,7 @@ def test_memory_allocated_and_freed_in_a_capture():
 
 
 def four_bytes():
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     pool = struct(cu.CUmemPoolProps, allocType=cu.CU_MEM_ALLOCATION_TYPE_PINNED, location=on_device())
     return struct(cu.CUDA_MEM_ALLOC_NODE_PARAMS, bytesize=4, poolProps=pool)
 
@@ -325,6 +329,7 @@ def test_conditional_nodes(context, kind, bodies, initial, expected):
 
 
 def test_changing_memset_host_and_memory_operation_nodes(context):
+    require_attribute("CAN_USE_64_BIT_STREAM_MEM_OPS")
     graph, data, calls = cu.cuGraphCreate(0), upload([0] * 4), []
     record = host_function(calls.append)
 
@@ -376,8 +381,8 @@ def test_edges_attributes_and_drawings(tmp_path):
     assert cu.cuGraphGetRootNodes(graph, 0)[1] == 2
 
 
-@pytest.mark.skipif(not hasattr(cu, "CU_GRAPH_NODE_TYPE_MEMCPY_BATCH"), reason="the toolkit has no batch nodes")
 def test_a_batch_node(context):
+    require_cuda(13050)
     graph, data = cu.cuGraphCreate(0), upload([1, 2, 0, 0])
     order = struct(cu.CUmemcpyAttributes, srcAccessOrder=cu.CU_MEMCPY_SRC_ACCESS_ORDER_STREAM)
     to, from_ = ([cu.CUdeviceptr(data + offset) for offset in offsets] for offsets in ((12, 8), (0, 4)))

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import numpy as np
+import pytest
 
 from support.device import (
     cu,
@@ -17,6 +18,7 @@ from support.device import (
     new_stream,
     on_device,
     python_command,
+    require_attribute,
     start,
     struct,
     upload,
@@ -47,6 +49,7 @@ def add_after_the_event(memory_handle, event_handle):
 
 
 def test_another_process_waits_for_our_event_and_writes_our_memory(context):
+    require_attribute("IPC_EVENT_SUPPORTED")
     address, stream = upload([0, 9]), new_stream()
     event = cu.cuEventCreate(cu.CU_EVENT_INTERPROCESS | cu.CU_EVENT_DISABLE_TIMING)
     handles = to_bytes(cu.cuIpcGetMemHandle(address)), to_bytes(cu.cuIpcGetEventHandle(event))
@@ -62,6 +65,7 @@ def test_another_process_waits_for_our_event_and_writes_our_memory(context):
     assert download(address, 2) == [42, 9]
 
 
+@pytest.mark.cuda_sim  # a GPU may put both streams in one queue, and then never get to the write
 def test_memory_can_be_shared_while_a_stream_waits_for_it(context):
     word, waiter, writer = upload([0]), new_stream(), new_stream()
     cu.cuStreamWaitValue32(waiter, word, 1, cu.CU_STREAM_WAIT_VALUE_EQ)
@@ -89,6 +93,7 @@ def read_from_the_pool(file, pointer_data):
 
 
 def test_a_pool_is_shared_through_a_file_descriptor(context):
+    require_attribute("MEMPOOL_SUPPORTED_HANDLE_TYPES")
     kind, descriptor = cu.CU_MEM_ALLOCATION_TYPE_PINNED, cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
     pool = cu.cuMemPoolCreate(struct(cu.CUmemPoolProps, allocType=kind, handleTypes=descriptor, location=on_device()))
     file, address = cu.cuMemPoolExportToShareableHandle(pool, descriptor, 0), cu.cuMemAllocFromPoolAsync(4, pool, 0)

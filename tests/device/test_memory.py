@@ -5,12 +5,26 @@ import os
 import numpy as np
 import pytest
 
-from support.device import cu, download, fails, host_view, kernel, launch, new_stream, on_device, struct, upload
+from support.device import (
+    cu,
+    download,
+    fails,
+    host_view,
+    kernel,
+    launch,
+    new_stream,
+    on_device,
+    require_attribute,
+    require_cuda,
+    struct,
+    upload,
+)
 
 pytestmark = pytest.mark.usefixtures("context")
 MIB = 1 << 20
 
 
+@pytest.mark.whole_device
 def test_free_memory_follows_allocations():
     with fails("OUT_OF_MEMORY"):  # which also makes pools give back what they keep
         cu.cuMemAlloc(cu.cuDeviceTotalMem(0) + 1)
@@ -61,6 +75,7 @@ def test_pointer_attributes(context):
 
 
 def test_kernels_use_mapped_registered_and_managed_memory():
+    require_attribute("HOST_REGISTER_SUPPORTED")
     registered = np.zeros(32, "i4")
     cu.cuMemHostRegister(registered, registered.nbytes, cu.CU_MEMHOSTREGISTER_DEVICEMAP)
     with fails("HOST_MEMORY_ALREADY_REGISTERED"):
@@ -77,6 +92,7 @@ def test_kernels_use_mapped_registered_and_managed_memory():
 
 
 def new_pool(**properties):
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     kind = cu.CU_MEM_ALLOCATION_TYPE_PINNED
     return cu.cuMemPoolCreate(struct(cu.CUmemPoolProps, allocType=kind, location=on_device(), **properties))
 
@@ -112,9 +128,10 @@ def test_pool_limits_and_the_current_pool():
         cu.cuMemPoolDestroy(default)
 
 
-@pytest.mark.skipif(cu.CUDA_VERSION < 13000, reason="CUDA 12 has no pools on the host as a whole")
 @pytest.mark.parametrize(("place", "shared"), [("HOST", True), ("HOST_NUMA_CURRENT", False)])
 def test_places_where_memory_cannot_be_made(place, shared):
+    require_cuda(13000)
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     location = struct(cu.CUmemLocation, type=getattr(cu, f"CU_MEM_LOCATION_TYPE_{place}"))
     handles = cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR if shared else cu.CU_MEM_HANDLE_TYPE_NONE
     kind = cu.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -127,6 +144,7 @@ def test_places_where_memory_cannot_be_made(place, shared):
 
 
 def test_memory_freed_in_stream_order_serves_earlier_work():
+    require_attribute("MEMORY_POOLS_SUPPORTED")
     stream, result = new_stream(), upload([0])
     address = cu.cuMemAllocAsync(4, stream)
     launch(kernel("fill"), address, np.int32(9), stream=stream)
@@ -138,6 +156,7 @@ def test_memory_freed_in_stream_order_serves_earlier_work():
 
 @pytest.mark.skipif(cu.CUDA_VERSION < 13000, reason="CUDA 12 names locations by ordinal")
 def test_advice_applies_to_pages():
+    require_attribute("CONCURRENT_MANAGED_ACCESS")
     address, page = int(cu.cuMemAllocManaged(8 * MIB, 1)), 2 * MIB
 
     def query(name, start, size):
@@ -157,7 +176,10 @@ def test_advice_applies_to_pages():
         cu.cuMemAdvise(cu.cuMemAlloc(4), 4, cu.CU_MEM_ADVISE_SET_READ_MOSTLY, on_device())
 
 
+@pytest.mark.whole_device
 def test_virtual_memory_aliases_and_joins():
+    require_attribute("VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED")
+    require_attribute("HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED")
     descriptor = cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
     kind = cu.CU_MEM_ALLOCATION_TYPE_PINNED
     properties = struct(cu.CUmemAllocationProp, type=kind, location=on_device(), requestedHandleTypes=descriptor)

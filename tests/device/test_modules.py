@@ -5,11 +5,11 @@ import ctypes
 import numpy as np
 import pytest
 
-from cuda import pathfinder
 from cuda.bindings import nvjitlink
 from support.device import (
     KERNELS,
     Arguments,
+    capability,
     compile_cuda,
     cu,
     download,
@@ -18,9 +18,11 @@ from support.device import (
     kernel,
     launch,
     own_context,
+    require_attribute,
     struct,
     upload,
 )
+from support.ptx import header_folders, require_headers
 
 pytestmark = pytest.mark.usefixtures("context")
 
@@ -82,8 +84,7 @@ def test_the_driver_links_modules():
 
 @pytest.mark.parametrize("kind", ["PTX", "CUBIN", "LTOIR"])
 def test_what_nvjitlink_links_can_be_loaded(kind, capfd):
-    major, minor = (cu.cuDeviceGetAttribute(cu.CUdevice_attribute(number), 0) for number in (75, 76))
-    options = [f"-arch=sm_{major}{minor}", *["-lto"] * (kind == "LTOIR")]
+    options = [f"-arch=sm_{capability()}", *["-lto"] * (kind == "LTOIR")]
     linker, value = nvjitlink.create(len(options), options), upload([21])
     for source in (CALLER, CALLEE):
         image = compile_cuda(source, "-dlto" if kind == "LTOIR" else "-rdc=true", output=kind)
@@ -153,13 +154,15 @@ def test_occupancy_respects_launch_bounds():
 
 
 def test_a_cooperative_grid_synchronises():
+    require_attribute("COOPERATIVE_LAUNCH")
+    require_headers()
     source = """#include <cooperative_groups.h>
     extern "C" __global__ void rotate(int *data) {
         int next = data[(blockIdx.x + 1) % gridDim.x];
         cooperative_groups::this_grid().sync();
         data[blockIdx.x] = next;
     }"""
-    includes = [f"-I{pathfinder.find_nvidia_header_directory(name)}" for name in ("cudart", "cccl")]
+    includes = [f"-I{folder}" for folder in header_folders()]
     rotate, data = kernel("rotate", source, *includes), upload(range(8))
     arguments = Arguments(data)
     cu.cuLaunchCooperativeKernel(rotate, 8, 1, 1, 1, 1, 1, 0, 0, arguments.address)

@@ -17,6 +17,7 @@ from support.device import (
     isolated,
     kernel,
     launch,
+    require_cuda,
     rt,
     struct,
     upload,
@@ -234,8 +235,8 @@ def test_descriptors_come_back_as_they_were_given(context):
     rt.cudaFreeMipmappedArray(mipmap)
 
 
-@pytest.mark.skipif(cu.CUDA_VERSION < 13020, reason="needs cudaGraphNodeGetParams")
 def test_node_parameters_can_be_read_changed_and_set(context):
+    require_cuda(13020)
     stream, data, add = rt.cudaStreamCreate(), upload([1, 1, 0, 0]), kernel("add")
     rt.cudaStreamBeginCapture(stream, rt.cudaStreamCaptureModeGlobal)
     launch(add, data, np.int32(4), stream=stream)

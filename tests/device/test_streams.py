@@ -129,21 +129,27 @@ def test_a_running_kernel_sees_the_host_write():
     flag, address = pinned(1)
     stream = new_stream()
     launch(kernel("spin"), address, stream=stream)
-    with fails("NOT_READY"):
-        cu.cuStreamQuery(stream)
-    flag[0] = 1
+    try:
+        with fails("NOT_READY"):
+            cu.cuStreamQuery(stream)
+    finally:
+        flag[0] = 1
     cu.cuStreamSynchronize(stream)
 
 
 def test_waiting_for_a_value():
-    waiter, writer, words = new_stream(), new_stream(), upload([0, 0])
-    cu.cuStreamWaitValue32(waiter, words, 5, cu.CU_STREAM_WAIT_VALUE_GEQ)
-    cu.cuMemcpyDtoDAsync(words + 4, words, 4, waiter)
-    with fails("NOT_READY"):
-        cu.cuStreamQuery(waiter)
-    cu.cuStreamWriteValue32(writer, words, 6, 0)
+    # The host ends the wait. Another stream could be stuck behind it, in a queue that the two share.
+    waiter, (words, address) = new_stream(), pinned(2)
+    cu.cuStreamWaitValue32(waiter, address, 5, cu.CU_STREAM_WAIT_VALUE_GEQ)
+    try:
+        cu.cuStreamWriteValue32(waiter, address + 4, 7, 0)
+        with fails("NOT_READY"):
+            cu.cuStreamQuery(waiter)
+        assert words.tolist() == [0, 0]
+    finally:
+        words[0] = 6
     cu.cuStreamSynchronize(waiter)
-    assert download(words, 2) == [6, 6]
+    assert words.tolist() == [6, 7]
 
 
 def test_context_wide_events(context):

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -37,10 +38,22 @@ __global__ void reverse(int *data) {
 }
 }
 """
+# Runs until the host sets flags[0], or for so many nanoseconds. Then it sets flags[1].
+PAUSE = r"""
+extern "C" __global__ void pause(volatile int *flags, unsigned long long nanoseconds) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    while (!flags[0] && now - start < nanoseconds);
+    flags[1] = 1;
+}
+"""
 
 
 class Failed(Exception):
-    pass
+    def __init__(self, status, call):
+        super().__init__(status)
+        self.call = call
 
 
 class Checked:
@@ -61,7 +74,7 @@ class Checked:
         def call(*arguments):
             status, *values = found(*arguments)
             if status:
-                raise Failed(status.name)
+                raise Failed(status.name, name)
             return values[0] if len(values) == 1 else tuple(values) or None
 
         return call
@@ -82,6 +95,37 @@ def struct(kind, /, **fields):
         *outer, name = path.split("__")
         setattr(functools.reduce(getattr, outer, made), name, value)
     return made
+
+
+def attribute(name):
+    cu.cuInit(0)
+    return cu.cuDeviceGetAttribute(getattr(cu, f"CU_DEVICE_ATTRIBUTE_{name}"), 0)
+
+
+def capability():
+    return 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
+
+
+def require_attribute(name):
+    if not attribute(name):
+        pytest.skip(f"the device lacks {name}")
+
+
+def require_cuda(version):
+    """Skip unless both the driver and the headers of this build are as new as, say, 13020."""
+    for what, found in (("driver", cu.cuDriverGetVersion()), ("build", driver.CUDA_VERSION)):
+        if found < version:
+            pytest.skip(f"the {what} is older than CUDA {version // 1000}.{version % 1000 // 10}")
+
+
+def for_this_driver(ptx):
+    """Lower a newer NVRTC's PTX to the newest version that the driver takes."""
+    major, minor = divmod(cu.cuDriverGetVersion() // 10, 100)
+    newest = (major - 4, minor - 1 if major == 12 else minor)  # 8.8 for CUDA 12.9, and 9.0 for 13.0
+    if newest < (9, 1):
+        ptx = ptx.replace(b".volatile.local", b".local")  # the only later addition that the tests' kernels come to use
+    found = re.search(rb"\.version (\d+)\.(\d+)", ptx)
+    return ptx.replace(found[0], b".version %d.%d" % min(newest, (int(found[1]), int(found[2]))), 1)
 
 
 def on_device(ordinal=0):
@@ -109,9 +153,7 @@ def own_context():
 
 @functools.cache
 def compile_cuda(source, *options, output="PTX"):
-    cu.cuInit(0)
-    major, minor = (cu.cuDeviceGetAttribute(cu.CUdevice_attribute(number), 0) for number in (75, 76))
-    flags = [f"-arch={'compute' if output == 'PTX' else 'sm'}_{major}{minor}".encode(), *map(str.encode, options)]
+    flags = [f"-arch={'compute' if output == 'PTX' else 'sm'}_{capability()}".encode(), *map(str.encode, options)]
     program = compiler.nvrtcCreateProgram(source.encode(), b"test.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     log = bytearray(compiler.nvrtcGetProgramLogSize(program))
@@ -120,7 +162,7 @@ def compile_cuda(source, *options, output="PTX"):
     image = bytearray(getattr(compiler, f"nvrtcGet{output}Size")(program))
     getattr(compiler, f"nvrtcGet{output}")(program, image)
     compiler.nvrtcDestroyProgram(program)
-    return bytes(image)
+    return for_this_driver(bytes(image)) if output == "PTX" else bytes(image)
 
 
 def kernel(name, source=KERNELS, *options):
@@ -183,7 +225,7 @@ def host_function(function, prototype=HostFunction):
 def held(stream):
     """Keep a stream from making progress during the block."""
     opened = threading.Event()
-    cu.cuLaunchHostFunc(stream, host_function(lambda _: opened.wait(60)), 0)
+    cu.cuLaunchHostFunc(stream, host_function(lambda _: opened.wait(40)), 0)
     try:
         yield
     finally:
@@ -197,7 +239,10 @@ def python_command(function, *arguments):
 
 
 def environment(**settings):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("CUDA_SIM_")}
+    same_device = ("CUDA_SIM_CAPABILITY", "CUDA_SIM_DRIVER_VERSION")
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith("CUDA_SIM_") or name in same_device
+    }
     path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
     return inherited | {"PYTHONPATH": path} | {name: str(value) for name, value in settings.items()}
 

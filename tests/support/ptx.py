@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from cuda import pathfinder
 from cuda.sim import ptx
@@ -26,14 +27,24 @@ def _checked(result):
     return values[0] if values else None
 
 
+def header_folders():
+    return list(filter(None, map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "nvcc"))))
+
+
+def require_headers():
+    """Skip without the headers that NVIDIA's runtime wheel lacks."""
+    for header in ("crt/mma.h", "cuda/atomic"):
+        if not any(Path(folder, header).exists() for folder in header_folders()):
+            pytest.skip(f"the toolkit's header {header} is absent: set CUDA_PATH")
+
+
 @functools.cache
 def nvrtc_compile(source, *options, output="PTX", architecture="compute_80"):
     """Return the PTX, CUBIN or LTOIR of CUDA C++, in which KERNEL declares the entry point."""
     from cuda.bindings import nvrtc
 
     options = [f"-arch={architecture}", "-std=c++17", '-DKERNEL=extern "C" __global__ void kernel', *options]
-    folders = map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "nvcc"))
-    options += [f"-I{folder}" for folder in folders if folder]
+    options += [f"-I{folder}" for folder in header_folders()]
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"test.cu", 0, [], []))
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
