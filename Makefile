@@ -9,7 +9,8 @@ PEER := build/peer/bin/python
 BUILD_TOOLS := 'setuptools>=77' 'cython>=3.1,<3.4' pyclibrary==0.3.0
 PYTEST := -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: demo test test-slow test-toolkit test-numba test-gpu bench docs lint report references install develop clean
+.PHONY: demo test test-slow test-toolkit test-numba test-gpu gpu-kit rehearse-gpu-kit
+.PHONY: wheels test-platforms bench docs lint report references install develop clean
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -34,10 +35,42 @@ test-toolkit:
 
 # For a machine with a GPU and no network: it installs nothing, so run `make develop` first, or set VENV.
 test-gpu:
-	@test "$${CUDA_SIM:-0}" = 0 || { echo "test-gpu is for real GPUs: unset CUDA_SIM." >&2; exit 1; }
-	@$(BIN)/python -c "from cuda.bindings import driver as d; s = d.cuInit(0)[0]; exit(s and f'no GPU: {s.name}')"
-	CUDA_SIM=0 $(BIN)/python -m pytest tests/device tests/gpu tests/bindings/test_calls.py
-	CUDA_SIM=0 $(BIN)/python benchmarks/device.py $(wildcard $(PEER))
+	@test -x $(BIN)/python || { echo "$(VENV) is not set up: run make develop, or see docs/gpu-kit.rst." >&2; exit 1; }
+	$(BIN)/python -m kit --only tests --only benchmarks --peer $(or $(wildcard $(PEER)),$(PYTHON)) build/gpu-results
+
+# Everything for one visit to such a machine, prebuilt: see docs/gpu-kit.rst.
+KIT_PYTHON ?= 3.12
+KIT_CUDA ?= 13.0
+KIT_BUILDER := build/kit-builder-$(KIT_PYTHON)-$(KIT_CUDA)
+KIT_HOST := build/kit-host-$(KIT_PYTHON)-$(KIT_CUDA)
+gpu-kit: | build/python-$(KIT_PYTHON)
+	build/python-$(KIT_PYTHON)/bin/python -m venv $(KIT_BUILDER)
+	$(KIT_BUILDER)/bin/python -m pip install --quiet $(BUILD_TOOLS) $$($(PYTHON) -m codegen.release $(KIT_CUDA))
+	env -u CUDA_PATH -u CUDA_HOME $(KIT_BUILDER)/bin/python -m kit.assemble
+
+rehearse-gpu-kit: gpu-kit $(KIT_HOST)/ready
+	env -u CUDA_PATH -u CUDA_HOME PATH="$(abspath $(KIT_HOST)/bin):$(abspath $(KIT_HOST)/toolkit/nvidia/cu13/bin):$$PATH" \
+	    PYTHON=python3 build/gpu-kit/run --rehearse $(KIT_OPTIONS) build/gpu-rehearsal
+
+# Stands in for the GPU's machine: NVIDIA's bindings, the wheels that PyTorch brings, and nvcc in a toolkit of its own.
+$(KIT_HOST)/ready: | build/python-$(KIT_PYTHON)
+	build/python-$(KIT_PYTHON)/bin/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'cuda-bindings==$(KIT_CUDA).*' cuda-core==1.2.2 cython numpy pytest \
+	    'cuda-toolkit[cudart,nvrtc,nvjitlink]==$(KIT_CUDA).*'
+	$(@D)/bin/python -m pip install --quiet --upgrade --target $(@D)/toolkit \
+	    'cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==$(KIT_CUDA).*'
+	touch $@
+
+build/python-%:
+	python$* -m venv $@ 2>/dev/null || \
+	    { rm -rf $@; micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge python=$*; }
+
+# Portable wheels in dist/, and their tests: see docs/platforms.rst. PLATFORMS names some, as in PLATFORMS=windows.
+wheels: $(VENV)/ready
+	$(BIN)/python -m platforms wheels $(PLATFORMS) $(addprefix --python=,$(WHEEL_PYTHON)) --cuda=$(CUDA)
+
+test-platforms: develop
+	$(BIN)/python -m platforms test $(PLATFORMS)
 
 bench: develop $(PEER)
 	$(BIN)/python benchmarks/call_overhead.py $(PEER)

@@ -4,7 +4,8 @@
 
 PEER has NVIDIA's cuda-bindings and NumPy, and perhaps cuda-core and CuPy. A contender that is not installed there or
 here is left out. Each runs in its own process, on the same cubin. Times are wall-clock medians, and include waiting
-for the stream. Copies are between pinned and device memory.
+for the stream. Copies are between pinned and device memory. With --rehearse it makes a few of each call on the
+simulator, and the figures mean nothing.
 """
 
 import argparse
@@ -29,7 +30,7 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
 }
 """
 COPY_BYTES = 64 << 20
-LAUNCHES, COPIES, ROUNDS = 5000, 4, 9
+LAUNCHES, COPIES, ROUNDS, AWAITED_ROUNDS = 5000, 4, 9, 500
 NOT_INSTALLED = 3
 
 Repeated = Callable[[int], object]
@@ -152,7 +153,7 @@ def with_cupy(folder: Path) -> Contender:
 CONTENDERS = {each.__name__: each for each in (with_c, with_bindings, with_gpu, with_core, with_cupy)}
 
 
-def seconds_each(operation: Repeated, count: int, wait: Callable[[], object], rounds: int = ROUNDS) -> float:
+def seconds_each(operation: Repeated, count: int, wait: Callable[[], object], rounds: int) -> float:
     times = []
     for _ in range(1 + rounds):
         start = time.perf_counter()
@@ -164,18 +165,27 @@ def seconds_each(operation: Repeated, count: int, wait: Callable[[], object], ro
     return statistics.median(times[1:])
 
 
-def measure(name: str, folder: Path) -> None:
+def measure(name: str, folder: Path, rehearse: bool) -> None:
+    if rehearse:
+        # A peer has no simulator of its own. Its packages come first, so its bindings are still the ones used.
+        sys.path += json.loads((folder / "path.json").read_text())
+        from cuda import sim
+
+        sim.preload()
     try:
         launch, upload, download, wait = CONTENDERS[name](folder)
     except ModuleNotFoundError:
         sys.exit(NOT_INSTALLED)
-    queued, awaited = seconds_each(launch, LAUNCHES, wait), seconds_each(launch, 1, wait, rounds=500)
-    copies = [COPY_BYTES / seconds_each(copy, COPIES, wait) / 1e9 for copy in (upload, download)]
+    launches, rounds, awaited_rounds = (10, 1, 1) if rehearse else (LAUNCHES, ROUNDS, AWAITED_ROUNDS)
+    queued, awaited = seconds_each(launch, launches, wait, rounds), seconds_each(launch, 1, wait, awaited_rounds)
+    copies = [COPY_BYTES / seconds_each(copy, COPIES, wait, rounds) / 1e9 for copy in (upload, download)]
     print(json.dumps([queued * 1e6, awaited * 1e6, *copies]))
 
 
-def real_device_name() -> str:
-    if os.environ.get("CUDA_SIM", "") not in ("", "0"):
+def device_name(rehearse: bool) -> str:
+    if rehearse:
+        os.environ["CUDA_SIM"] = "1"
+    elif os.environ.get("CUDA_SIM", "") not in ("", "0"):
         sys.exit("This measures a real GPU, and CUDA_SIM selects the simulator. Unset it.")
     from cuda import gpu
 
@@ -189,29 +199,39 @@ def prepare(folder: Path) -> None:
     from cuda import gpu, toolchain
 
     (folder / "saxpy.cubin").write_bytes(gpu.compile(SOURCE).image)
-    flags = (toolchain.base_options() + toolchain.cuda_options()).compile_arguments()
-    toolchain.find_compiler().run([*flags, "-shared", Path(__file__).with_suffix(".c"), "-o", folder / "device.so"])
+    (folder / "path.json").write_text(json.dumps(sys.path))
+    try:
+        flags = (toolchain.base_options() + toolchain.cuda_options()).compile_arguments()
+        toolchain.find_compiler().run([*flags, "-shared", Path(__file__).with_suffix(".c"), "-o", folder / "device.so"])
+    except toolchain.ToolchainError as error:
+        print(f"The C contender is left out: {error}")
 
 
-def run_contender(name: str, pythons: list[str], folder: str) -> str:
+def run_contender(pythons: list[str], options: list[str], seconds: float) -> str:
     for python in pythons:
-        command = [python, __file__, "--measure", name, folder]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+        command = [python, __file__, *options]
+        try:
+            done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=seconds, check=False)
+        except subprocess.TimeoutExpired:
+            return "out of time"
         if done.returncode == 0:
             return "".join(f"{figure:16.2f}" for figure in json.loads(done.stdout))
         if done.returncode != NOT_INSTALLED:
             return "failed"
-    return "not installed"
+    return "not available"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peer", nargs="?", help="a Python that has NVIDIA's cuda-bindings")
+    parser.add_argument("--seconds", type=float, default=300, help="the time limit for all contenders together")
+    parser.add_argument("--rehearse", action="store_true", help="run on the simulator")
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.measure:
-        measure(arguments.measure[0], Path(arguments.measure[1]))
+        measure(arguments.measure[0], Path(arguments.measure[1]), arguments.rehearse)
         return
+    deadline = time.monotonic() + arguments.seconds
     here, peer = [sys.executable], [arguments.peer] if arguments.peer else []
     rows = [
         ("C", "with_c", here),
@@ -219,18 +239,22 @@ def main() -> None:
         ("cuda.gpu", "with_gpu", here),
         ("NVIDIA's bindings", "with_bindings", peer),
         ("cuda.core", "with_core", peer + here),
-        ("CuPy", "with_cupy", peer + here),
+        ("CuPy", "with_cupy", [] if arguments.rehearse else peer + here),
     ]
     with tempfile.TemporaryDirectory() as folder:
-        print(f"On {real_device_name()}")
+        print(f"On {device_name(arguments.rehearse)}")
         prepare(Path(folder))
         titles = ("launch, us", "and wait, us", "upload, GB/s", "download, GB/s")
         print(f"{'':20}" + "".join(f"{title:>16}" for title in titles))
         results = []
         for label, name, pythons in rows:
-            results.append(run_contender(name, pythons, folder))
+            is_built = name != "with_c" or Path(folder, "device.so").exists()
+            options = ["--measure", name, folder, *["--rehearse"] * arguments.rehearse]
+            # One that hangs leaves time for those after it.
+            seconds = (deadline - time.monotonic()) / min(3, len(rows) - len(results))
+            results.append(run_contender(pythons if is_built else [], options, seconds))
             print(f"{label:20}{results[-1]:>16}", flush=True)
-    sys.exit("failed" in results)
+    sys.exit("failed" in results or "out of time" in results)
 
 
 if __name__ == "__main__":
