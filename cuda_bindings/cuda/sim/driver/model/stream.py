@@ -114,8 +114,8 @@ class Stream(Resource):
             tail = scheduler.submit(self.context, [tail, earlier])
         self.tail = tail
         self._drop_blocking_tails(others)
-        if self.is_blocking and not self.is_legacy and not tail.done:
-            self.context.blocking_tails[self] = tail
+        if self.is_blocking and not self.is_legacy and not self.tail.done:
+            self.context.blocking_tails[self] = self.tail
         return task
 
     def follow(self, tasks: list[Task]) -> None:
