@@ -1,9 +1,10 @@
 import multiprocessing
 import os
 import pickle
+import pickletools
 import re
 import struct
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from cuda import gpu
 from cuda.bindings import nvrtc
 from cuda.gpu._compiler import build
+from cuda.toolchain import host
 from support.gpu import SAXPY, stalled
 
 ANSWER = 'extern "C" __global__ void answer(int* out) { *out = ANSWER; }'
@@ -285,6 +287,18 @@ def test_pickles_carry_the_binary_and_the_signature(compilations, tmp_path):
         assert pool.submit(eval, code, {"p": program}).result() == 8
 
 
+def test_pickles_name_no_private_class():
+    compiled = gpu.compile(CALLER, link=[CALLEE, gpu.compile("", "-rdc=true").ptx])
+    compiled.note = "mine"
+    for value in (compiled["answer"], gpu.load(saxpy_ptx())["saxpy"]):
+        names = {name for code, name, _ in pickletools.genops(pickle.dumps(value, 2)) if code.name == "GLOBAL"}
+        (ours,) = (name for name in names if name.startswith("cuda"))
+        assert ours in ("cuda.gpu.compiled CompiledProgram", "cuda.gpu.program LoadedProgram")
+    assert pickle.loads(pickle.dumps(compiled)).note == "mine"
+    with pytest.raises(gpu.Error, match="later release"):
+        compiled.__setstate__(compiled.__getstate__() | {"format": 99})
+
+
 def test_close_leaves_queued_launches_running():
     program, out, stream = gpu.compile(ANSWER, defines={"ANSWER": 9}), gpu.alloc((), "i4"), gpu.Stream()
     launch = program["answer"][1, 1, stream]
@@ -350,3 +364,47 @@ def test_mangled_names_give_a_loaded_binary_its_types():
     source = "struct S { int a; }; template <class T> __global__ void k(T a, const T* x, S s, S* p) {}"
     program = gpu.load(gpu.compile(source, instantiate="k<double>").image)
     assert program["k<double>"].parameters == ("double", "const double*", "4 bytes", "S*")
+
+
+def test_looking_up_every_kernel_demangles_each_once(monkeypatch):
+    symbols, demangle = [], host.demangler()
+    monkeypatch.setattr(host, "demangler", lambda: lambda symbol: symbols.append(symbol) or demangle(symbol))
+    entries = "".join(f".visible .entry _Z4k{number}v() {{ ret; }}\n" for number in range(100, 300))
+    program = gpu.load(".version 8.0\n.target sm_75\n.address_size 64\n" + entries)
+    assert [program[name].name for name in program] == [f"k{number}" for number in range(100, 300)]
+    assert len(symbols) == 200
+    with pytest.raises(KeyError, match="k129 and 170 more"):
+        program["k"]
+
+
+def test_kernels_made_by_a_macro_share_one_more_compilation(compilations):
+    source = '#define K(n) extern "C" __global__ void k##n(short*) {}\n' + "".join(f"K({n})" for n in range(20))
+    program = gpu.compile(source)
+    with ThreadPoolExecutor(4) as pool:
+        kernels = list(pool.map(program.kernel, list(program) * 2))
+    assert len(set(kernels)) == 20 and {kernel.parameters for kernel in kernels} == {("short*",)}
+    assert len(compilations) == 2
+
+
+def test_each_narrow_float_matches_only_its_own_pointer():
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    formats = {"__nv_fp8_e5m2": "float8_e5m2", "__nv_fp8_e4m3": "float8_e4m3fn", "__nv_fp8_e8m0": "float8_e8m0fnu"}
+    others = {"Byte": None, "__nv_fp8x2_e4m3": None}
+    kernels = "".join(f"__global__ void k{name}({name}*) {{}}" for name in formats | others)
+    compiled = gpu.compile(f"#include <cuda_fp8.h>\nstruct Byte {{ char c; }};{kernels}")
+    names = [*formats.values(), "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e4m3", "int4"]
+    arrays = {name: gpu.alloc(2, getattr(ml_dtypes, name)) for name in names} | {"uint8": gpu.alloc(2, "u1")}
+
+    def accepts(kernel, array):
+        try:
+            kernel[1, 1](array)
+        except TypeError:
+            return False
+        return True
+
+    for program, expected in ((compiled, formats | others), (gpu.load(compiled.image), formats)):
+        for ctype, dtype in expected.items():
+            accepted = [name for name, array in arrays.items() if accepts(program[f"k{ctype}"], array)]
+            assert accepted == ([dtype] if dtype else [])
+    for dtype, is_right in ((ml_dtypes.float8_e4m3fn, True), (ml_dtypes.float8_e5m2, False)):
+        assert accepts(compiled["k__nv_fp8x2_e4m3"], gpu.alloc(2, [("x", dtype), ("y", dtype)])) == is_right

@@ -26,7 +26,7 @@ _Result = TypeVar("_Result")
 _DEFAULT_CACHE_BYTES = 512 << 20
 # Change this when the meaning of a cache entry does.
 _ENTRY_FORMAT = "2"
-# Stands among the unforeseen headers when NVRTC did not say what it read.
+# Stands among the unforeseen headers when some may have been read that nothing names.
 _UNKNOWN_HEADER = ""
 
 
@@ -142,22 +142,30 @@ def _compile(
 ) -> CompilerOutput:
     """Compile one unit, and again whenever that brings to light a header for which NVRTC needs a decoded copy."""
     headers, hidden_names = foreseen, set[str]()
+
+    def search_again() -> bool:
+        nonlocal headers
+        if not headers.is_complete:
+            hidden_names.update(inputs.likely_hidden_names(headers))
+        previous, headers = headers, inputs.find_headers(sorted(hidden_names))
+        return len(headers.files) + len(headers.aliases) > len(previous.files) + len(previous.aliases)
+
+    while not headers.is_complete and search_again():
+        pass
     while True:
         outcome, paths, missing = _compile_once(inputs, number, headers, target, attempts)
         surprises = headers.unforeseen(paths or ())
-        if not headers.need_decoding and all(for_nvrtc(text) == text for text in map(_content, surprises)):
-            break
+        is_misread = any(for_nvrtc(text) != text for text in map(_content, surprises))
         hidden_names.update(spellings(surprises), missing)
-        if not headers.is_complete:
-            # A macro may give a known name, and mean the file of that name in another folder.
-            hidden_names.update(file.name for file in headers.own)
-        previous, headers = headers, inputs.find_headers(sorted(hidden_names))
-        if len(headers.files) + len(headers.aliases) <= len(previous.files) + len(previous.aliases):
+        if not ((is_misread or (missing and headers.need_decoding)) and search_again()):
             break
     if isinstance(outcome, CompileError):
         raise outcome
-    unforeseen = [_UNKNOWN_HEADER] if paths is None else foreseen.unforeseen(paths)
-    return outcome._replace(unforeseen={path and os.path.abspath(path): file_digest(path) for path in unforeseen})
+    read = [file.path for file in headers.own] if paths is None else paths
+    unforeseen = {os.path.abspath(path): file_digest(path) for path in foreseen.unforeseen(read)}
+    if paths is None and headers.toolkit_hides_includes():
+        unforeseen[_UNKNOWN_HEADER] = file_digest(_UNKNOWN_HEADER)
+    return outcome._replace(unforeseen=unforeseen)
 
 
 def _compile_once(
@@ -169,14 +177,16 @@ def _compile_once(
     with tempfile.TemporaryDirectory() as scratch:
         given = redirected(inputs, headers, os.path.join(scratch, "copies")) if headers.need_decoding else inputs
         unit = given.units[number]
+        # NVRTC's tracer can crash the process after a #line, which the copies have and an unseen header might.
+        can_trace = headers.is_complete and not (headers.has_line_directives or headers.need_decoding)
+        trace = os.path.join(scratch, "trace") if can_trace else None
         try:
             output, paths = _first_to_compile(
-                lambda expressions: libraries.run_nvrtc(given, unit, target, expressions, scratch), attempts
+                lambda expressions: libraries.run_nvrtc(given, unit, target, expressions, trace), attempts
             )
         except CompileError as error:
             summary, log = (text.replace(unit.name, inputs.units[number].name) for text in (error.summary, error.log))
             return CompileError(summary, log), *libraries.files_in_log(log)
-        # The copies are gone by the time that anything looks for them, and each names its original.
         return output, paths, []
 
 

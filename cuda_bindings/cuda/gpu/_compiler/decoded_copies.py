@@ -35,6 +35,9 @@ def redirected(inputs: CompileInputs, headers: Headers, root: str) -> CompileInp
         if not file.is_own:
             continue
         copy = copy_of(file.path)
+        # "a/../b.h" opens only if there is an a.
+        for folder in Path(file.path).parents:
+            os.makedirs(copy_of(str(folder)), exist_ok=True)
         if contents.setdefault(copy, file.content) != file.content:
             raise Error(f"{file.path} goes up from a linked folder, so its headers must be plain UTF-8, without a BOM.")
         if first and copy_of(first) in contents:

@@ -17,11 +17,16 @@ from .source import encode, for_nvrtc
 _GAP = rb"(?:[ \t]|/\*[^\n]*?\*/)*"
 _DIRECTIVE = rb"(?:(?:#|%:)" + _GAP + rb"include(?:_next)?\b|__has_include(?:_next)?" + _GAP + rb"\()" + _GAP
 _NAMED = re.compile(_DIRECTIVE + rb'[<"]([^>"\n]+)[>"]')
-_LINE = re.compile(rb'#[ \t]*(?:line[ \t]+)?\d+[ \t]+"([^"\n]+)"')
-_UNPREDICTABLE = re.compile(
-    _DIRECTIVE + rb"(?:\w|/\*[^\n*]*\n)|(?:#|%:)\s*embed\b|\b__(?:DATE|TIME|TIMESTAMP)__\b|__has_embed\b"
-    rb"|define[ \t]+\w+[ \t]+__has_include"
+_LINE_DIRECTIVE = re.compile(rb"(?:#|%:)" + _GAP + rb"(?:line\b|\d+[ \t]+\")")
+# An include that _NAMED may miss: of a macro, with a comment of several lines in it, or spelled with trigraphs.
+_OPEN_COMMENT = rb"/\*(?![^\n]*\*/)"
+_HIDDEN_INCLUDE = re.compile(
+    rb"%s(?:\w|%s)|(?:#|%%:)[ \t]*%s|\?\?[=/]|define[ \t]+\w+[ \t]+__has_include"
+    % (_DIRECTIVE, _OPEN_COMMENT, _OPEN_COMMENT)
 )
+_VOLATILE = re.compile(rb"(?:#|%:)\s*embed\b|\b__(?:DATE|TIME|TIMESTAMP)__\b|__has_embed\b")
+_MACRO_LINE = re.compile(rb"(?m)(?:\bdefine|\binclude|^-D|^--define-macro)(.*)")
+_FILE_NAME = re.compile(rb'[<"]([^<>"\n]+)[>"]|([\w./-]+)')
 
 
 class Header(NamedTuple):
@@ -42,8 +47,8 @@ class Headers:
     aliases: list[tuple[Header, str]] = dataclasses.field(default_factory=list)
     # False if the result may depend on something else, such as an #include of a macro, or the time.
     is_complete: bool = True
+    has_line_directives: bool = False
     _first: dict[object, Header] = dataclasses.field(default_factory=dict, compare=False)
-    _line_names: set[str] = dataclasses.field(default_factory=set, compare=False)
 
     @property
     def own(self) -> list[Header]:
@@ -65,10 +70,13 @@ class Headers:
 
     def unforeseen(self, paths: Iterable[str]) -> list[str]:
         """Return those of the files that NVRTC names which the search did not find."""
-        known = {file.path for file in self.files} | self._line_names
+        identities = {path: _identity(path) for path in set(paths)}
         # NVRTC also names headers that are in memory, and replaces the bytes of a name that are not UTF-8.
-        identities = {path: _identity(path) for path in paths if path not in known}
         return [path for path, each in identities.items() if "\ufffd" in path or (each and each not in self._first)]
+
+    def toolkit_hides_includes(self) -> bool:
+        """Return whether a file of the toolkit's may include one that it does not name."""
+        return any(_HIDDEN_INCLUDE.search(file.content) for file in self.files if not file.is_own)
 
     def search(
         self,
@@ -93,7 +101,7 @@ class Headers:
             names = list(map(os.fsdecode, _NAMED.findall(text)))
             if is_own:
                 self.is_complete &= not is_unpredictable(text)
-                self._line_names.update(map(os.fsdecode, _LINE.findall(text)))
+                self.has_line_directives |= _LINE_DIRECTIVE.search(text) is not None
                 names += () if folder in own_folders else hidden_names
                 own_folders.add(folder)
             for name in names:
@@ -127,7 +135,13 @@ class Headers:
 
 def is_unpredictable(text: bytes) -> bool:
     """Return whether source may depend on a file that it does not name, or on the time."""
-    return _UNPREDICTABLE.search(text) is not None
+    return bool(_HIDDEN_INCLUDE.search(text) or _VOLATILE.search(text))
+
+
+def names_in_macros(texts: Iterable[bytes]) -> set[str]:
+    """Return what looks like the name of a file in the macros and includes of sources, or in options, one to a line."""
+    words = (word for text in texts for line in _MACRO_LINE.findall(text) for word in _FILE_NAME.findall(line))
+    return {os.fsdecode(quoted or bare) for quoted, bare in words if quoted or re.search(rb"\.[A-Za-z]", bare)}
 
 
 def _identity(path: str) -> object:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 from cuda.toolchain import elf, host, macros
 
-from .headers import Headers, is_unpredictable
+from .headers import Headers, is_unpredictable, names_in_macros
 from .image import FATBIN_MAGIC, is_ptx, ptx_image
-from .source import decode, encode
+from .source import decode, encode, for_nvrtc
 
 _DEFINES_HEADER = "tenon_defines.h"
 _BINARY_INPUTS = {
@@ -74,6 +74,11 @@ class CompileInputs:
         headers = Headers()
         headers.search(texts[not forced :], self.include_dirs, self.toolkit_dirs(), hidden_names)
         return headers
+
+    def likely_hidden_names(self, headers: Headers) -> set[str]:
+        """Guess at the names that an ``#include MACRO`` may give."""
+        texts = [*(text for _, text in (*self.units, *self.headers)), *self.options]
+        return names_in_macros([*map(encode, texts), *(for_nvrtc(file.content) for file in headers.own)])
 
     def toolkit_dirs(self) -> tuple[str, ...]:
         may_include = self.pre_includes or any("include" in unit.source.replace("\\\n", "") for unit in self.units)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -64,13 +63,13 @@ def _nvrtc_options(inputs: CompileInputs, target: str) -> Iterator[str]:
 
 
 def run_nvrtc(
-    inputs: CompileInputs, unit: TranslationUnit, target: str, expressions: Sequence[str], scratch: str
+    inputs: CompileInputs, unit: TranslationUnit, target: str, expressions: Sequence[str], trace: str | None
 ) -> tuple[CompilerOutput, list[str] | None]:
-    """Compile one unit. Also return the paths of the headers that NVRTC read, or None if it did not tell."""
+    """Compile one unit. Given a path for a trace, also return the headers that NVRTC read, if it tells."""
     # Its time trace is the only documented list of them.
-    trace = os.path.join(scratch, "trace")
-    can_trace = nvrtc_version() >= (12, 9) and not any("-fdevice-time-trace" in each for each in inputs.options)
-    options = [*_nvrtc_options(inputs, target), *[f"--fdevice-time-trace={trace}"] * can_trace]
+    if nvrtc_version() < (12, 9) or any("-fdevice-time-trace" in each for each in inputs.options):
+        trace = None
+    options = [*_nvrtc_options(inputs, target), *([f"--fdevice-time-trace={trace}"] if trace else [])]
     source = unit.source + ("\n" + signature_source() if any(NAMESPACE in each for each in expressions) else "")
     names, texts = [encode(name) for name, _ in inputs.headers], [encode(text) for _, text in inputs.headers]
     program = _call(nvrtc.nvrtcCreateProgram, encode(source), encode(unit.name), len(names), texts, names)
@@ -83,14 +82,14 @@ def run_nvrtc(
             raise CompileError(f"{unit.name} did not compile ({status.name})", log + _advice(unit, log))
         lowered = {each: _call(nvrtc.nvrtcGetLoweredName, program, encode(each)).decode() for each in expressions}
         product = "LTOIR" if inputs.lto else "CUBIN" if target.startswith("sm_") else "PTX"
-        return CompilerOutput(_output(program, product), log, lowered, {}), _traced_headers(f"{trace}.json")
+        return CompilerOutput(_output(program, product), log, lowered, {}), _traced_headers(trace) if trace else None
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
 
 def _traced_headers(trace: str) -> list[str] | None:
     try:
-        events = json.loads(Path(trace).read_bytes())["traceEvents"]
+        events = json.loads(Path(f"{trace}.json").read_bytes())["traceEvents"]
         # The built-in header is always among them, so none at all means a format that is not known here.
         return [each["args"]["detail"] for each in events if each.get("name") == "Processing Header File"] or None
     except (OSError, ValueError, KeyError):
