@@ -30,7 +30,9 @@ def device() -> dict[str, str]:
 
 def packages() -> str:
     # CuPy's distribution is named after a CUDA version.
-    installed = {each.name.lower().replace("_", "-").partition("-cuda1")[0]: each for each in metadata.distributions()}
+    installed = {
+        str(each.name).lower().replace("_", "-").partition("-cuda1")[0]: each for each in metadata.distributions()
+    }
     return ", ".join(f"{name} {installed[name].version if name in installed else 'absent'}" for name in _OPTIONAL)
 
 
