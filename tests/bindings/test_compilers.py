@@ -115,6 +115,17 @@ def test_nvvm():
     nvvm.destroy_program(program)
 
 
+def test_the_libraries_answer_for_a_missing_buffer():
+    program, handle = nvvm.create_program(), linker(CALLER, CALLEE)
+    nvjitlink.complete(handle)
+    with pytest.raises(nvvm.nvvmError, match="INVALID_INPUT"):
+        nvvm.get_program_log(program, None)
+    with pytest.raises(nvjitlink.nvJitLinkError, match="NULL_INPUT"):
+        nvjitlink.get_linked_cubin(handle, None)
+    nvvm.destroy_program(program)
+    nvjitlink.destroy(handle)
+
+
 def test_ptx_versions_match_what_nvrtc_emits():
     program = v2.create_program(CALLEE, "k.cu")
     v2.compile_program(program)

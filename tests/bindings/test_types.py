@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import decimal
 import gc
 import pickle
 import weakref
@@ -200,7 +201,7 @@ def test_a_pointer_field_holds_its_buffer_until_it_is_replaced():
 
 def test_what_counts_as_an_address():
     array, pointer = np.zeros((2, 3), order="F"), ctypes.c_void_p(5)
-    forms = [(None, 0), (np.uint64(9), 9), (d.CUdeviceptr(9), 9), (array, array.ctypes.data)]
+    forms = [(None, 0), (2.0**40, 2**40), (np.uint64(9), 9), (d.CUdeviceptr(9), 9), (array, array.ctypes.data)]
     for value, address in [*forms, (pointer, ctypes.addressof(pointer))]:
         assert d.CUDA_MEMCPY2D(dstHost=value).dstHost == address
     for value in ("text", 7.5, d.CUuuid(), d.CUresult(1), np.array([None]), np.zeros(2, [("a", "O")])):
@@ -244,6 +245,60 @@ def test_kernel_argument_forms():
             node.kernelParams = bad
     with pytest.raises(RuntimeError, match="2 values but 1 types"):
         node.kernelParams = ((1, 2), (ctypes.c_int,))
+
+
+@pytest.mark.parametrize(
+    ("value", "ctype", "expected"),
+    [
+        (ctypes.c_float(1.5), ctypes.c_double, 1.5),
+        (ctypes.c_int(-3), ctypes.c_longlong, -3),
+        (ctypes.c_size_t(64), ctypes.c_void_p, 64),
+        (ctypes.c_void_p(), ctypes.c_void_p, None),
+        (ctypes.c_char(b"x"), ctypes.c_char, b"x"),
+        (None, ctypes.c_bool, False),
+    ],
+)
+def test_a_kernel_argument_is_converted_to_its_listed_type(value, ctype, expected):
+    node = d.CUDA_KERNEL_NODE_PARAMS(kernelParams=((value,), (ctype,)))
+    assert packed(node, 0, ctype).value == expected
+
+
+def test_a_ctypes_number_is_copied_when_it_is_assigned():
+    number = ctypes.c_int(1)
+    node = d.CUDA_KERNEL_NODE_PARAMS(kernelParams=((number,), (ctypes.c_int,)))
+    number.value = 2
+    assert packed(node, 0, ctypes.c_int).value == 1
+
+
+FLOAT_USES = [
+    lambda value: d.CUaccessPolicyWindow(hitRatio=value),
+    lambda value: r.cudaTextureDesc(borderColor=[0, 0, 0, value]),
+    lambda value: r.cudaTextureDesc().borderColor.__setitem__(0, value),
+    lambda value: d.CUDA_KERNEL_NODE_PARAMS(kernelParams=((value,), (ctypes.c_float,))),
+]
+FLOAT_CALLS = [
+    lambda value: d.cuTexRefSetMipmapLevelBias(0, value),
+    lambda value: d.cuLaunchKernel(0, 1, 1, 1, 1, 1, 1, 0, 0, ((value,), (ctypes.c_float,)), 0),
+]
+
+
+@pytest.mark.parametrize("value", [3.5e38, -1e300, 10**39, np.float64(1e39), decimal.Decimal("1e400")])
+def test_a_finite_float_never_becomes_infinite(value):
+    for use in (*FLOAT_USES, *FLOAT_CALLS):
+        with pytest.raises(OverflowError, match="out of range"):
+            use(value)
+
+
+@pytest.mark.parametrize("value", [3.4028235e38, 1e-60, -np.inf, np.float32("inf"), decimal.Decimal("inf"), np.nan])
+def test_the_edges_of_float_are_accepted(value):
+    made = [use(value) for use in FLOAT_USES]
+    np.testing.assert_equal(made[0].hitRatio, np.float32(value))
+
+
+def test_text_can_fill_its_array():
+    assert r.cudaDeviceProp(name=b"x" * 256).name == b"x" * 256
+    with pytest.raises(ValueError, match="at most 256 fit"):
+        r.cudaDeviceProp(name=b"x" * 257)
 
 
 def test_dimensions_inside_runtime_structs_start_at_one():

@@ -5,7 +5,7 @@ class LengthError(ValueError, RuntimeError):
 
 
 class ItemCountError(LengthError, IndexError, TypeError):
-    """There must be exactly so many items."""
+    """The items do not fit an array of fixed length, or another list."""
 
 
 class MissingBufferError(LengthError, TypeError):
@@ -21,7 +21,7 @@ class ReadOnlyError(ValueError, BufferError):
 
 
 class WrongTypeError(TypeError, ValueError):
-    """A value is no address or buffer, or no number."""
+    """A value is no address, buffer, list or number."""
 
 
 cdef tuple CONVERSION_ERRORS = (

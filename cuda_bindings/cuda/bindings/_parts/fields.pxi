@@ -173,18 +173,19 @@ cdef class FixedBytes(Kind):
 
     cdef Pointee store(self, char* where, value):
         cdef Pointee pointee
-        if self.form in ("text", "str"):
+        if self.form in ("text", "str") and isinstance(value, (str, bytes, bytearray, PathLike)):
             pointee = hold_text(value)
             data = pointee.pointer[:pointee.length].partition(b"\0")[0]
             if len(data) > self.size:
-                raise LengthError(f"the text has {len(data)} bytes, and at most {self.size} fit")
+                raise ItemCountError(f"the text has {len(data)} bytes, and at most {self.size} fit")
             data = data.ljust(self.size, b"\0")
         elif PyObject_CheckBuffer(value) and memoryview(value).nbytes == self.size:
             data = memoryview(value).tobytes()
         else:
-            data = bytes([as_byte(item) for item in as_items(value, "bytes")])
-        if len(data) != self.size:
-            raise ItemCountError(f"expected exactly {self.size} bytes, not {len(data)}")
+            items = as_items(value, "bytes")
+            if len(items) != self.size:
+                raise ItemCountError(f"expected exactly {self.size} bytes, not {len(items)}")
+            data = bytes([as_byte(item) for item in items])
         memcpy(where, PyBytes_AS_STRING(data), self.size)
         return None
 

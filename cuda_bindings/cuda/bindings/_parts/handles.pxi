@@ -47,7 +47,7 @@ cdef class HandleKind(Integer):
 
     cdef object behind_pointer(self, value):
         """Return what a pointer to one handle is given. As in NVIDIA's package, an int is the handle's address."""
-        if self.cls is None or not PyLong_Check(value) or is_enum_member(value):
+        if self.cls is None or not PyLong_Check(value):
             return value
         return self.cls(_ptr=value) if value else None
 

@@ -102,9 +102,9 @@ cdef bint as_truth(value) except -1:
 
 
 cdef tuple as_items(value, str expected):
-    """Return the items of any sequence. A tuple, since converting one can run code that changes a list."""
-    if not (hasattr(value, "__len__") and hasattr(value, "__getitem__")) or (isinstance(value, str) and value):
-        raise TypeError(f"expected a list or tuple of {expected}, not {type_name(value)}")
+    """Return the items of any collection. A tuple, since converting one can run code that changes a list."""
+    if not (hasattr(value, "__iter__") or hasattr(value, "__len__")) or (isinstance(value, str) and value):
+        raise WrongTypeError(f"expected a list or tuple of {expected}, not {type_name(value)}")
     return tuple(value)
 
 

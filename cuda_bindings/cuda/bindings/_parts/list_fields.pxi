@@ -63,8 +63,6 @@ cdef class FixedArray(ListKind):
         return items
 
     cdef int assign(self, Storage owner, char* where, value, field) except -1:
-        if hasattr(value, "__next__"):
-            value = [item for _, item in zip(range(self.length + 1), value)]
         values = as_items(value, f"{self.length} items")
         if len(values) != self.length:
             raise ItemCountError(f"expected exactly {self.length} items, not {len(values)}")

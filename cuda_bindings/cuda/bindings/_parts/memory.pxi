@@ -156,5 +156,5 @@ cdef char* foreign_address(address) except NULL:
     """Check an address that the user wants a view of."""
     cdef uintptr_t number = PyNumber_Long(address) if has_int(address) else PyNumber_Index(address)
     if number < LOWEST_ADDRESS:
-        raise ValueError(f"{number} is not an address. To set fields or values, pass them by keyword.")
+        raise ValueError(f"{number} is too small for an address. To set fields or values, pass them by keyword.")
     return <char*>number

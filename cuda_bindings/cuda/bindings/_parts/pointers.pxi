@@ -73,6 +73,9 @@ cdef class Address(Kind):
             raise ReadOnlyError(f"the destination is a read-only {type_name(value)}: pass a bytearray or an array")
         return pointee
 
+    cdef bint is_item(self, value) except -1:
+        return True
+
     cdef str describe(self):
         return "an address or a buffer"
 
@@ -116,12 +119,19 @@ cdef class Text(Kind):
 
     cdef bint decoded
     cdef object when_null
+    cdef bint optional  # None is NULL
+    cdef bint accepts_address
 
-    def __init__(self, *, bint decoded=False, when_null=None):
+    def __init__(self, *, bint decoded=False, when_null=None, bint optional=False, bint accepts_address=False):
         self.decoded = decoded
         self.when_null = when_null
+        self.optional = optional
+        self.accepts_address = accepts_address
 
     cdef Pointee store(self, char* where, value):
+        if (self.optional and value is None) or (self.accepts_address and PyLong_CheckExact(value)):
+            (<char**>where)[0] = NULL if value is None else foreign_address(value)
+            return None
         cdef Pointee pointee = hold_text(value)
         (<char**>where)[0] = pointee.pointer
         return pointee
