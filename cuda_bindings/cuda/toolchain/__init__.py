@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from .cache import cache_folder, cache_limit, cache_root, cached_bytes, cached_file, digest
 from .errors import BuildError, ToolchainError
 
 if TYPE_CHECKING:
+    from .cache import cache_folder, cache_limit, cache_root, cached_bytes, cached_file, digest
     from .cmake import export_cmake
     from .compiler import Compiler, find_compiler
     from .embed import embed_cubins, embedding_header
@@ -44,12 +44,12 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # cuda.gpu needs only the cache, and the simulator never builds extensions.
+        # cuda.gpu needs the cache only to compile, and the simulator never builds extensions.
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        names = ("compiler", "toolkit", "options", "embed", "extension", "cmake")
+        names = ("cache", "compiler", "toolkit", "options", "embed", "extension", "cmake")
         modules = (importlib.import_module(f".{each}", __name__) for each in names)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+        return globals().setdefault(name, next(getattr(module, name) for module in modules if hasattr(module, name)))
 
     def __dir__() -> list[str]:
         return __all__

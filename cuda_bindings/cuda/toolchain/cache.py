@@ -7,6 +7,7 @@ A hit takes no lock, and imports nothing that only writing needs.
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -38,6 +39,12 @@ def cache_root() -> Path:
     """Return the cache folder: ``TENON_CACHE_DIR``, else ``tenon`` in the user's cache folder."""
     if setting := os.environ.get("TENON_CACHE_DIR"):
         return Path(setting).absolute()
+    return _default_root(os.environ.get("XDG_CACHE_HOME"), os.environ.get("HOME"))
+
+
+@functools.cache
+def _default_root(*settings: str | None) -> Path:
+    """Ask once for each value of the settings that decide it."""
     # Imported late, since this package also runs while Tenon is built, before its dependencies are installed.
     import platformdirs
 
@@ -48,8 +55,9 @@ def cache_folder(area: str) -> Path:
     """Return the folder of one area of the cache, creating it if need be, or raise if it cannot be trusted."""
     folder = cache_root() / area
     try:
-        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.mkdir(mode=0o700, exist_ok=True)
+        if not folder.is_dir():
+            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise ToolchainError(f"cannot create the cache {folder}: {error.strerror}. {_REMEDY}") from None
     # Cached files are loaded as code, so nobody else may be able to replace them.

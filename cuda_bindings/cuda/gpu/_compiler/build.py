@@ -26,8 +26,6 @@ _Result = TypeVar("_Result")
 _DEFAULT_CACHE_BYTES = 512 << 20
 # Change this when the meaning of a cache entry does.
 _ENTRY_FORMAT = "2"
-# Stands among the unforeseen headers when some may have been read that nothing names.
-_UNKNOWN_HEADER = ""
 
 
 class _NotCacheable(Exception):
@@ -161,10 +159,12 @@ def _compile(
             break
     if isinstance(outcome, CompileError):
         raise outcome
-    read = [file.path for file in headers.own] if paths is None else paths
-    unforeseen = {os.path.abspath(path): file_digest(path) for path in foreseen.unforeseen(read)}
-    if paths is None and headers.toolkit_hides_includes():
-        unforeseen[_UNKNOWN_HEADER] = file_digest(_UNKNOWN_HEADER)
+    if paths is None:
+        # Without NVRTC's word, assume that it read whatever the program's macros could name to the toolkit.
+        if headers.toolkit_hides_includes():
+            headers = inputs.find_headers(sorted(hidden_names | inputs.likely_hidden_names(headers)))
+        paths = [file.path for file in headers.files]
+    unforeseen = {os.path.abspath(path): file_digest(path) for path in foreseen.unforeseen(paths)}
     return outcome._replace(unforeseen=unforeseen)
 
 

@@ -90,7 +90,7 @@ def run_nvrtc(
 def _traced_headers(trace: str) -> list[str] | None:
     try:
         events = json.loads(Path(f"{trace}.json").read_bytes())["traceEvents"]
-        # The built-in header is always among them, so none at all means a format that is not known here.
+        # The built-in header is always among them, so none at all means an NVRTC, such as 12.9, that lists none.
         return [each["args"]["detail"] for each in events if each.get("name") == "Processing Header File"] or None
     except (OSError, ValueError, KeyError):
         return None
