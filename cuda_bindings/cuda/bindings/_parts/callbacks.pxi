@@ -198,13 +198,17 @@ cdef class CallbackIn(Retained):
             calling_token = callback.token
         else:
             call.slots[data.index].integer = callback.token
-        callback.once = self.lifetime == "once" and not (
-            self.is_capturing is not None and self.is_capturing(<object>call.arguments[0])[1]
-        )
+        callback.once = self.lifetime == "once" and not self.is_captured(call)
         cdef Registration registration = Registration.__new__(Registration)
         registration.token, registration.registry = callback.token, callbacks
         hold(call, self.index, registration)
         return callback.register()
+
+    cdef bint is_captured(self, Call* call) except -1:
+        if self.is_capturing is None:
+            return False
+        answer = self.is_capturing(<object>call.arguments[0])
+        return answer[1] if isinstance(answer, tuple) else answer  # the lower-case modules give no status
 
     cdef int finish(self, Call* call) except -1:
         global calling_token

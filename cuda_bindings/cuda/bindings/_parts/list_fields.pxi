@@ -29,8 +29,9 @@ cdef int check_items(Kind item, Storage items) except -1:
     return 0
 
 
-cdef list items_in(Storage items):
-    with cython.critical_section(items):
+cdef list items_in(Storage items, Storage owner):
+    """Return copies from a list that a field points at. The lock of the struct's storage also guards its lists."""
+    with cython.critical_section(owner):
         return read_items(items.item, items, items.pointer, items.length)
 
 
@@ -135,7 +136,7 @@ cdef class ListPointer(ListKind):
         cdef char* start = (<char**>where)[0]
         cdef Py_ssize_t count
         if items is not None:
-            return items_in(items)
+            return items_in(items, owner)
         if self.count is None:
             return <uintptr_t>start if self.has_plain_items() else []
         count = max(self.count.get(where + self.count_distance), 0)
@@ -158,7 +159,7 @@ cdef class ListPointer(ListKind):
     cdef str show(self, Storage owner, char* where):
         # Printing a union shows every member, so it must not follow a pointer that may be another member's bytes.
         cdef Storage items = self.assigned(owner, where)
-        return repr([] if items is None else items_in(items))
+        return repr([] if items is None else items_in(items, owner))
 
 
 cdef list live_items(Kind item, Storage owner, char* start, Py_ssize_t count):
@@ -224,11 +225,14 @@ cdef class FieldList(list):
             try:
                 converted = self.kind.convert(tuple(values))
                 if not self.is_current():
-                    raise RuntimeError(f"{self.kind.field.name} was assigned while its list was being changed")
+                    raise RuntimeError(f"{self.place()} was assigned while its list was being changed")
                 return self.write(min(start, len(self)), min(stop, len(self)), values, converted)
             except Exception as error:
-                name_the_place(error, f"{self.kind.field.owner_class.__name__}.{self.kind.field.name}")
+                name_the_place(error, self.place())
                 raise
+
+    cdef str place(self):
+        return f"{self.kind.field.owner_class.__name__}.{self.kind.field.name}"
 
     cdef int write(self, Py_ssize_t start, Py_ssize_t stop, list values, Storage converted) except -1:
         cdef Kind item = self.kind.item
@@ -280,9 +284,10 @@ cdef class FieldList(list):
         return self.items
 
     cdef object change(self, str method, tuple arguments, dict keywords={}):
-        changed = PyList_GetSlice(self, 0, PY_SSIZE_T_MAX)
-        getattr(changed, method)(*arguments, **keywords)
-        self.replace(0, PY_SSIZE_T_MAX, changed)
+        with cython.critical_section(self.owner):
+            changed = PyList_GetSlice(self, 0, PY_SSIZE_T_MAX)
+            getattr(list, method)(changed, *arguments, **keywords)
+            self.replace(0, PY_SSIZE_T_MAX, changed)
 
     def append(self, item):
         self.replace(PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, [item])
@@ -291,9 +296,10 @@ cdef class FieldList(list):
         self.replace(PY_SSIZE_T_MAX, PY_SSIZE_T_MAX, list(items))
 
     def pop(self, Py_ssize_t index=-1):
-        item = self[index]
-        index %= len(self)
-        self.replace(index, PY_SSIZE_T_MAX, self[index + 1:])
+        with cython.critical_section(self.owner):
+            item = self[index]
+            index %= len(self)
+            self.replace(index, PY_SSIZE_T_MAX, self[index + 1:])
         return item
 
     def __setitem__(self, index, value):

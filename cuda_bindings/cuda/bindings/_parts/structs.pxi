@@ -97,7 +97,7 @@ cdef class StructKind(Kind):
         lists = {}
         for i, pointee in owner.pointees_in(where, self.size).items():
             if isinstance(pointee, Storage) and (<Storage>pointee).item is not None:
-                lists[i] = items_in(<Storage>pointee)
+                lists[i] = items_in(<Storage>pointee, owner)
                 memset(bits.pointer + i, 0, sizeof(void*))
         return bits.pointer[:self.size], lists
 
