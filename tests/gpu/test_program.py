@@ -4,6 +4,7 @@ import pickle
 import pickletools
 import re
 import struct
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -408,3 +409,27 @@ def test_each_narrow_float_matches_only_its_own_pointer():
             assert accepted == ([dtype] if dtype else [])
     for dtype, is_right in ((ml_dtypes.float8_e4m3fn, True), (ml_dtypes.float8_e5m2, False)):
         assert accepts(compiled["k__nv_fp8x2_e4m3"], gpu.alloc(2, [("x", dtype), ("y", dtype)])) == is_right
+
+
+def test_an_interrupt_during_a_look_up_leaves_the_program_right():
+    source = "__device__ int count; template <int N> __global__ void add(int* out) { *out = count += N; }"
+    stored = pickle.dumps(gpu.compile(source))
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename.endswith(("program.py", "build.py")) and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    for call in range(1000):
+        program, countdown = pickle.loads(stored), iter(range(call, -1, -1))
+        sys.settrace(trace)
+        try:
+            program["add<2>"]
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        program["add<2>"]
+        program.variable("count").fill(10)
+        assert answer(program, "add<2>") == 12
+    assert 10 < call < 999

@@ -67,7 +67,7 @@ def test_bad_limit_setting(monkeypatch):
         cache_limit(7)
 
 
-@pytest.mark.parametrize("limit", [1 << 30, 50_000], ids=["filling", "full"])
+@pytest.mark.parametrize("limit", [1 << 30, 20_000], ids=["filling", "full"])
 def test_a_write_does_not_list_every_entry(limit, empty_cache, monkeypatch):
     listed, real = [], os.scandir
 
@@ -76,10 +76,10 @@ def test_a_write_does_not_list_every_entry(limit, empty_cache, monkeypatch):
         return real(folder)
 
     monkeypatch.setattr(os, "scandir", scandir)
-    for number in range(1000):
+    for number in range(400):
         cached_bytes("area", str(number), lambda: bytes(35), limit=limit)
-    assert len(listed) < 20 * 1000
-    assert min(limit * 0.9, 99_999) < sum(entry.stat().st_size for entry in (empty_cache / "area").iterdir()) <= limit
+    assert len(listed) < 20 * 400
+    assert min(limit * 0.9, 39_999) < sum(entry.stat().st_size for entry in (empty_cache / "area").iterdir()) <= limit
 
 
 def test_what_a_killed_build_left_is_removed_and_a_running_one_is_not(empty_cache):

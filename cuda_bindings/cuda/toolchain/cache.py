@@ -54,14 +54,15 @@ def _default_root(*settings: str | None) -> Path:
 def cache_folder(area: str) -> Path:
     """Return the folder of one area of the cache, creating it if need be, or raise if it cannot be trusted."""
     folder = cache_root() / area
+    if host.is_private_folder(folder):
+        return folder
     try:
-        if not folder.is_dir():
-            folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder.mkdir(mode=0o700, exist_ok=True)
+        folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
     except OSError as error:
         raise ToolchainError(f"cannot create the cache {folder}: {error.strerror}. {_REMEDY}") from None
     # Cached files are loaded as code, so nobody else may be able to replace them.
-    if not host.is_private(folder):
+    if not host.is_private_folder(folder):
         raise ToolchainError(f"the cache {folder} can be written by other users. {_REMEDY}")
     return folder
 

@@ -91,7 +91,7 @@ def _length(header: Header, rows: Sequence[tuple[int, ...]]) -> int:
         header.section_offset + len(rows) * SECTION.size,
         header.program_offset + header.program_count * header.program_size,
         # A cubin's own section types, such as that of shared memory, may have a size but no bytes.
-        *(offset + size for _, type_, _, _, offset, size, *_ in rows if type_ < NO_BITS),
+        *[offset + size for _, type_, _, _, offset, size, _, _, _, _ in rows if type_ < NO_BITS],
     )
 
 
@@ -107,10 +107,10 @@ def sections_of(image: bytes) -> list[Section]:
     rows = _section_table(header, lambda offset, size: image[offset : offset + size])
     if _length(header, rows) > len(image):
         raise ElfError("an ELF section or program header lies outside the file")
-    names = view[rows[header.names_index][4] :][: rows[header.names_index][5]]
+    names = bytes(view[rows[header.names_index][4] :][: rows[header.names_index][5]])
     return [
         Section(
-            bytes(names[name : name + _MAX_SECTION_NAME]).partition(b"\0")[0].decode("latin-1"),
+            names[name : name + _MAX_SECTION_NAME].partition(b"\0")[0].decode("latin-1"),
             type_,
             link,
             info,

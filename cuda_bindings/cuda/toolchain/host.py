@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import shlex
+import stat
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -48,12 +49,15 @@ def split_command(text: str) -> list[str]:
     return list(lexer)
 
 
-def is_private(folder: Path) -> bool:
-    """Return whether only this user can write to a folder. On Windows that is left to its access list."""
+def is_private_folder(path: Path) -> bool:
+    """Return whether there is a folder that only this user can write to. On Windows that is left to its access list."""
+    try:
+        status = path.stat()
+    except OSError:
+        return False
     if sys.platform == "win32":
-        return True
-    status = folder.stat()
-    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+        return stat.S_ISDIR(status.st_mode)
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
 def loaded_driver() -> str | None:

@@ -91,7 +91,6 @@ class Headers:
         """
         search_path = [*((folder, True) for folder in own_dirs), *((folder, False) for folder in toolkit_dirs)]
         pending = [(folder, encode(text), True) for folder, text in texts]
-        folder_identity = functools.cache(lambda folder: _identity(folder or "."))
         tried: set[str] = set()
         followed: set[object] = set()
         own_folders: set[str] = set()
@@ -113,7 +112,7 @@ class Headers:
                     identity = _identity(path)
                     file = None if identity is None else self._add(name, path, identity, is_own_place)
                     # What a file includes depends on the folder through which it was reached.
-                    route = file and (identity, folder_identity(os.path.dirname(path)))
+                    route = file and (identity, _identity(os.path.dirname(path) or "."))
                     if file and route not in followed:
                         followed.add(route)
                         content = for_nvrtc(file.content) if file.is_own else file.content

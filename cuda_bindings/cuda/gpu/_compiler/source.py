@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import NamedTuple
 
@@ -36,6 +35,8 @@ def _spell_in_ascii(match: re.Match[str]) -> str:
 def decode(text: str | bytes, name: str) -> str:
     """Return source as NVRTC reads it: no byte order mark, plain line ends and spaces, and escapes in identifiers."""
     if not isinstance(text, str):
+        import json  # which importing cuda.gpu does without
+
         try:
             text = text.decode(json.detect_encoding(text), "surrogateescape")
         except UnicodeDecodeError as error:
