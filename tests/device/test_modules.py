@@ -7,6 +7,7 @@ import pytest
 
 from cuda.bindings import nvjitlink
 from support.device import (
+    HUNGRY,
     KERNELS,
     Arguments,
     capability,
@@ -194,14 +195,7 @@ def test_a_kernels_attributes_reach_its_functions(tmp_path):
 
 
 def test_registers_limit_the_block():
-    source = """extern "C" __global__ void hungry(volatile int *data) {
-        int held[100];
-        #pragma unroll
-        for (int i = 0; i < 100; i++) held[i] = data[i];
-        #pragma unroll
-        for (int i = 0; i < 100; i++) data[i] = held[99 - i];
-    }"""
-    hungry = cu.cuModuleGetFunction(cu.cuModuleLoadData(compile_cuda(source, output="CUBIN")), b"hungry")
+    hungry = cu.cuModuleGetFunction(cu.cuModuleLoadData(compile_cuda(HUNGRY, output="CUBIN")), b"hungry")
     limit, data = cu.cuFuncGetAttribute(cu.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, hungry), upload(range(100))
     assert cu.cuFuncGetAttribute(cu.CU_FUNC_ATTRIBUTE_NUM_REGS, hungry) > 100 and limit <= 640
     assert cu.cuOccupancyMaxPotentialBlockSize(hungry, 0, 0, 0)[1] <= limit

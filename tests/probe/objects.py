@@ -10,6 +10,7 @@ MIB = 1 << 20
 INVALID = 9999  # a value of no enum, and flags that do not exist
 FILE_DESCRIPTOR = cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 PINNED = cu.CU_MEM_ALLOCATION_TYPE_PINNED
+ONE_THREAD = {f"{part}Dim{axis}": 1 for part in ("grid", "block") for axis in "XYZ"}
 
 # Loading waits for the device on some drivers, and is no part of most questions.
 loaded = functools.cache(kernel)

@@ -38,6 +38,14 @@ __global__ void reverse(int *data) {
 }
 }
 """
+# Needs over a hundred registers.
+HUNGRY = """extern "C" __global__ void hungry(volatile int *data) {
+    int held[100];
+    #pragma unroll
+    for (int i = 0; i < 100; i++) held[i] = data[i];
+    #pragma unroll
+    for (int i = 0; i < 100; i++) data[i] = held[99 - i];
+}"""
 # Runs until the host sets flags[0], or for so many nanoseconds. Then it sets flags[1].
 PAUSE = r"""
 extern "C" __global__ void pause(volatile int *flags, unsigned long long nanoseconds) {

@@ -1,5 +1,6 @@
 """Misuse of devices and contexts."""
 
+from cuda.bindings import driver
 from probe import statuses
 from probe.objects import INVALID, device, foreign, twice
 from support.device import cu, host_function, new_stream, own_context
@@ -47,6 +48,7 @@ QUESTIONS = [
         "the name of an unknown status": lambda: cu.cuGetErrorName(INVALID),
         "an entry point from the future": lambda: cu.cuGetProcAddress(b"cuInit", 99000, 0),
         "unknown flags of an entry point": lambda: cu.cuGetProcAddress(b"cuInit", 12000, INVALID),
+        "a log buffer too small": lambda: (driver.cuDeviceGet(-1), cu.cuLogsDumpToMemory(None, bytearray(2), 2, 0)),
         "a log in no folder": lambda: cu.cuLogsDumpToFile(None, b"/absent/log", 0),
         "two ways of scheduling": lambda: cu.cuDevicePrimaryCtxSetFlags(0, 3),
         "destroying NULL": lambda: cu.cuCtxDestroy(0),
@@ -65,6 +67,7 @@ QUESTIONS = [
     *statuses({
         "destroying the primary context": lambda: cu.cuCtxDestroy(cu.cuCtxGetCurrent()),
         "releasing too often": lambda: twice(cu.cuDevicePrimaryCtxRelease, 0),
+        "removing a log callback twice": lambda: twice(cu.cuLogsUnregisterCallback, cu.cuLogsRegisterCallback(max, 0)),
         "popping too often": lambda: twice(cu.cuCtxPopCurrent),
         "a destroyed context's id": lambda: cu.cuCtxGetId(destroyed_context()),
         "allocating after a reset": lambda: after_reset(device),

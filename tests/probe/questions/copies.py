@@ -50,6 +50,10 @@ QUESTIONS = statuses({
     "a slice taller than its height": lambda: copy_3d(dstHeight=1),
     "a level of detail": lambda: copy_3d(srcLOD=1),
     "past the end of an array": lambda: cu.cuMemcpyHtoA(array(), 60, pageable(), 8),
+    "rows outside an array": lambda: copy_2d(dstMemoryType=cu.CU_MEMORYTYPE_ARRAY, dstArray=array()),
+    "rows that split an array's element": lambda: copy_2d(
+        dstMemoryType=cu.CU_MEMORYTYPE_ARRAY, dstArray=array(Height=2), WidthInBytes=6
+    ),
     "half an element of an array": lambda: cu.cuMemcpyHtoA(array(), 0, pageable(), 2),
     "from the middle of an array's element": lambda: cu.cuMemcpyAtoH(pageable(), array(), 2, 4),
     "a batch on the legacy stream": lambda: batch(0),

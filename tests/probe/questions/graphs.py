@@ -3,8 +3,10 @@
 from functools import partial
 
 from probe import statuses
-from probe.objects import FILE_DESCRIPTOR, INVALID, PINNED, device, twice
-from support.device import cu, host_function, on_device, require_attribute, require_cuda, struct
+from probe.objects import FILE_DESCRIPTOR, INVALID, ONE_THREAD, PINNED, device, foreign, loaded, twice
+from support.device import cu, host_function, kernel, on_device, require_attribute, require_cuda, struct
+
+MOVE = cu.CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE
 
 
 def graph():
@@ -44,14 +46,18 @@ def edges(within, *pairs, change=cu.cuGraphAddDependencies):
     return within
 
 
+def add_node(within, kind, **fields):
+    """Return the node, and its parameters as the driver left them."""
+    nested = {f"{kind.lower()}__{name}": value for name, value in fields.items()}
+    parameters = struct(cu.CUgraphNodeParams, type=getattr(cu, f"CU_GRAPH_NODE_TYPE_{kind}"), **nested)
+    return cu.cuGraphAddNode(within, [], None, 0, parameters), parameters
+
+
 def conditional(within, bodies=1, handle=None):
     context = cu.cuCtxGetCurrent()
     handle = handle or cu.cuGraphConditionalHandleCreate(within, context, 0, 0)
-    fields = {"handle": handle, "type": cu.CU_GRAPH_COND_TYPE_WHILE, "size": bodies, "ctx": context}
-    nested = {f"conditional__{name}": value for name, value in fields.items()}
-    node = struct(cu.CUgraphNodeParams, type=cu.CU_GRAPH_NODE_TYPE_CONDITIONAL, **nested)
-    cu.cuGraphAddNode(within, [], None, 0, node)
-    return node.conditional.phGraph_out[0]
+    _, made = add_node(within, "CONDITIONAL", handle=handle, type=cu.CU_GRAPH_COND_TYPE_WHILE, size=bodies, ctx=context)
+    return made.conditional.phGraph_out[0]
 
 
 def host_node_in_a_loop(within):
@@ -78,6 +84,19 @@ def with_a_graph(call):
     call(graph())
 
 
+def change_child(within):
+    node = cu.cuGraphAddChildGraphNode(within, [], 0, graph())
+    empty(larger := graph())
+    cu.cuGraphExecChildGraphNodeSetParams(cu.cuGraphInstantiate(within, 0), node, larger)
+
+
+def remove_without_data(within):
+    first, second = (add_node(within, "KERNEL", func=loaded("bounded"), **ONE_THREAD)[0] for _ in range(2))
+    data = struct(cu.CUgraphEdgeData, from_port=cu.CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER)
+    cu.cuGraphAddDependencies(within, [first], [second], [data], 1)
+    cu.cuGraphRemoveDependencies(within, [first], [second], None, 1)
+
+
 # Each is given an empty graph.
 MISUSES = {
     "flags of a graph": lambda g: cu.cuGraphCreate(1),
@@ -102,6 +121,16 @@ MISUSES = {
     "an update with more nodes": lambda g: update(g, memset, partial(twice, memset)),
     "an update with another type": lambda g: update(g, memset, empty),
     "an update with another shape": lambda g: update(g, memset, partial(memset, height=2, pitch=8)),
+    "an update of a child with more nodes": change_child,
+    "a function of another context": lambda g: add_node(
+        g, "KERNEL", func=kernel("bounded"), ctx=foreign(cu.cuCtxGetCurrent), **ONE_THREAD
+    ),
+    "an unknown ownership": lambda g: add_node(g, "GRAPH", graph=graph(), ownership=INVALID),
+    "moving a graph twice": lambda g: twice(partial(add_node, graph=graph(), ownership=MOVE), g, "GRAPH"),
+    "removing an edge without its data": remove_without_data,
+    "changing an allocation": lambda g: cu.cuGraphNodeSetParams(
+        allocation(g)[0], struct(cu.CUgraphNodeParams, type=cu.CU_GRAPH_NODE_TYPE_MEM_ALLOC)
+    ),
     "allocating nothing": lambda g: allocation(g, 0),
     "allocating 1 PiB": lambda g: allocation(g, 1 << 50),
     "allocating memory of no type": lambda g: allocation(g, allocType=0),

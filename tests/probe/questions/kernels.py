@@ -3,8 +3,8 @@
 import numpy as np
 
 from probe import statuses
-from probe.objects import INVALID, after, device, foreign, loaded
-from support.device import KERNELS, Arguments, compile_cuda, cu, kernel, launch, new_stream, struct
+from probe.objects import INVALID, ONE_THREAD, after, device, foreign, loaded, pageable
+from support.device import HUNGRY, KERNELS, Arguments, compile_cuda, cu, kernel, launch, new_stream, struct
 
 EMPTY = ".version {}\n.target {}\n.address_size 64\n.visible .entry empty() {{ {}; }}\0"
 
@@ -28,12 +28,16 @@ def empty():
     return cu.cuModuleGetFunction(load(), b"empty")
 
 
+def hungry():
+    return cu.cuModuleGetFunction(cu.cuModuleLoadData(compile_cuda(HUNGRY, output="CUBIN")), b"hungry")
+
+
 def shaped(grid=(1, 1, 1), block=(1, 1, 1), shared=0):
     cu.cuLaunchKernel(empty(), *grid, *block, shared, 0, 0, 0)
 
 
 def with_attribute(grid, **attribute):
-    shape = {f"{part}Dim{axis}": 1 for part in ("grid", "block") for axis in "XYZ"} | {"gridDimX": grid}
+    shape = ONE_THREAD | {"gridDimX": grid}
     config = struct(cu.CUlaunchConfig, attrs=[struct(cu.CUlaunchAttribute, **attribute)], numAttrs=1, **shape)
     cu.cuLaunchKernelEx(config, empty(), 0, 0)
 
@@ -58,6 +62,11 @@ def unloaded():
     function = empty()
     cu.cuModuleUnload(cu.cuFuncGetModule(function))
     return function
+
+
+def on_devices(count, stream):
+    launches = [struct(cu.CUDA_LAUNCH_PARAMS, function=empty(), hStream=stream, **ONE_THREAD)] * count
+    cu.cuLaunchCooperativeKernelMultiDevice(launches, count, 0)
 
 
 QUESTIONS = statuses({
@@ -108,11 +117,18 @@ QUESTIONS = statuses({
     "a short argument buffer": lambda: with_extra(size=8),
     "an argument buffer with no size": lambda: with_extra(keys=[1]),
     "an unknown key in extra": lambda: with_extra(keys=[1, 2, 7]),
+    "a block that needs too many registers": lambda: launch(hungry(), device(), block=1024),
+    "an unknown option of a link": lambda: cu.cuLinkCreate(1, [cu.CU_JIT_NUM_OPTIONS], [0]),
+    "parameters that were never set": lambda: cu.cuLaunchGrid(kernel("fill"), 1, 1),
+    "a launch on more devices than there are": lambda: on_devices(cu.cuDeviceGetCount() + 1, new_stream()),
+    "a launch on several devices' default streams": lambda: on_devices(1, 0),
     "a parameter at 1 MiB": lambda: cu.cuParamSeti(empty(), 1 << 20, 0),
     "parameters of 1 MiB": lambda: cu.cuParamSetSize(empty(), 1 << 20),
     "a launch on no devices": lambda: cu.cuLaunchCooperativeKernelMultiDevice([], 0, 0),
 }) + statuses({
     "no arguments": lambda: launch(kernel("fill")),
+    "a NULL argument": lambda: cu.cuLaunchKernel(kernel("fill"), 1, 1, 1, 1, 1, 1, 0, 0, pageable(), 0),
+    "an unloaded library": lambda: cu.cuLibraryGetKernel(after(cu.cuLibraryUnload, library()), b"fill"),
     "an unloaded function": lambda: launch(unloaded()),
     "an unloaded module": lambda: cu.cuModuleGetFunction(after(cu.cuModuleUnload, load()), b"empty"),
 }, alone=True)  # fmt: skip

@@ -72,6 +72,10 @@ QUESTIONS = statuses({
     "attaching to the legacy stream": lambda: cu.cuStreamAttachMemAsync(0, managed(), 0, cu.CU_MEM_ATTACH_SINGLE),
     "attaching a part": lambda: cu.cuStreamAttachMemAsync(new_stream(), managed(), 8, cu.CU_MEM_ATTACH_SINGLE),
     "attaching device memory": lambda: cu.cuStreamAttachMemAsync(new_stream(), device(), 0, cu.CU_MEM_ATTACH_SINGLE),
+    "a range attribute of 3 bytes": lambda: cu.cuMemRangeGetAttribute(3, READ_MOSTLY, managed(), 4),
+    "prefetching an empty batch": lambda: (
+        require_cuda(13000), cu.cuMemPrefetchBatchAsync([], [], 0, [], [], 0, 0, new_stream())
+    ),
     "a range attribute of 8 bytes": lambda: cu.cuMemRangeGetAttribute(8, READ_MOSTLY, managed(), 4),
     "a range attribute of device memory": lambda: cu.cuMemRangeGetAttribute(4, READ_MOSTLY, device(), 4),
 })  # fmt: skip

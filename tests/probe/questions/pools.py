@@ -53,6 +53,9 @@ QUESTIONS = [
         "shutting out the pool's own device": lambda: set_access(cu.CU_MEM_ACCESS_FLAGS_PROT_NONE),
         "unknown access": lambda: set_access(INVALID),
         "exporting a private pool": lambda: cu.cuMemPoolExportToShareableHandle(pool(), FILE_DESCRIPTOR, 0),
+        "exporting a pool as a Windows handle": lambda: cu.cuMemPoolExportToShareableHandle(
+            pool(handleTypes=FILE_DESCRIPTOR), cu.CU_MEM_HANDLE_TYPE_WIN32, 0
+        ),
         "exporting a private pool's memory": lambda: cu.cuMemPoolExportPointer(from_pool()),
         "a handle for managed memory": lambda: cu.cuIpcGetMemHandle(managed()),
         "a handle for pinned memory": lambda: cu.cuIpcGetMemHandle(locked()),

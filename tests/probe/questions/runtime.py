@@ -28,6 +28,7 @@ def copy_3d(**ends):
 QUESTIONS = statuses({
     "no such device": lambda: rt.cudaSetDevice(99),
     "a device as its own peer": lambda: rt.cudaDeviceEnablePeerAccess(0, 0),
+    "more valid devices than there are": lambda: rt.cudaSetValidDevices([0] * 99, 99),
     "allocating nothing": lambda: rt.cudaMalloc(0),
     "allocating no managed memory": lambda: rt.cudaMallocManaged(0, rt.cudaMemAttachGlobal),
     "freeing pageable memory": lambda: rt.cudaFree(pageable()),

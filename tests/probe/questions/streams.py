@@ -2,7 +2,7 @@
 
 from probe import statuses
 from probe.objects import INVALID, after, device, event, foreign, pageable, recorded
-from support.device import cu, new_stream, struct
+from support.device import cu, held, new_stream, struct
 
 UNTIMED = cu.CU_EVENT_DISABLE_TIMING
 
@@ -21,10 +21,22 @@ def semaphore(kind, descriptor):
     cu.cuImportExternalSemaphore(struct(cu.CUDA_EXTERNAL_SEMAPHORE_HANDLE_DESC, type=kind, handle__fd=descriptor))
 
 
+def while_held(call):
+    with held(stream := new_stream()):
+        call(stream)
+
+
 QUESTIONS = statuses({
     "unknown stream flags": lambda: cu.cuStreamCreate(INVALID),
     "destroying stream 0": lambda: cu.cuStreamDestroy(0),
     "an unknown stream attribute": lambda: cu.cuStreamGetAttribute(new_stream(), INVALID),
+    "setting a kernel's attribute on a stream": lambda: cu.cuStreamSetAttribute(
+        new_stream(), cu.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE, cu.CUstreamAttrValue()
+    ),
+    "querying a busy stream": lambda: while_held(cu.cuStreamQuery),
+    "querying a pending event": lambda: while_held(lambda stream: cu.cuEventQuery(recorded(stream))),
+    "timing pending events": lambda: while_held(lambda stream: cu.cuEventElapsedTime(*map(recorded, [stream] * 2))),
+    "unknown flags of a write": lambda: cu.cuStreamWriteValue32(new_stream(), device(), 0, INVALID),
     "attributes from another context": lambda: cu.cuStreamCopyAttributes(new_stream(), foreign()),
     "unknown event flags": lambda: event(INVALID),
     "a timed interprocess event": lambda: event(cu.CU_EVENT_INTERPROCESS),

@@ -53,5 +53,6 @@ QUESTIONS = statuses({
     "copying without access": lambda: cu.cuMemcpyDtoH(pageable(), mapped(), 4),
     "the handle of plain memory": lambda: cu.cuMemRetainAllocationHandle(device()),
     "exporting private memory": lambda: cu.cuMemExportToShareableHandle(physical(), FILE_DESCRIPTOR, 0),
+    "importing a Windows handle": lambda: cu.cuMemImportFromShareableHandle(1, cu.CU_MEM_HANDLE_TYPE_WIN32),
     "importing another kind of file": lambda: cu.cuMemImportFromShareableHandle(1, FILE_DESCRIPTOR),
 })  # fmt: skip
