@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 
 from cuda import gpu
 from cuda.bindings import driver
-from cuda.gpu._memory.strided import copy_kernel_ptx
+from cuda.gpu._memory.copy_kernel import PTX
 from support.gpu import SAXPY, Foreign, in_new_process, stalled
 
 RECORD = np.dtype([("tag", "u1"), ("position", "f8", (2,)), ("mass", "f4")], align=True)
@@ -147,15 +147,24 @@ def test_copies_and_fills_of_views_match_numpy(dtype, memory, overlapping, data)
     assert_array_equal(gpu.from_device(array), host)
 
 
-@pytest.mark.parametrize(("axes", "word_bytes"), [(1, 1), (2, 2), (3, 4), (5, 8)])
-def test_nvidias_assembler_accepts_the_copy_kernel(axes, word_bytes):
-    program = gpu.compile("", link=[copy_kernel_ptx(axes, word_bytes)], arch="sm_90")
+def test_nvidias_assembler_accepts_the_copy_kernel():
+    program = gpu.compile("", link=[PTX], arch="sm_90")
     assert program.kernel_names == ["strided_copy"]
 
 
 @pytest.mark.parametrize(
     ("dtype", "value"),
-    [("?", True), ("i2", -2), ("f4", 1.5), ("f8", 0), ("f8", np.nan), ("u8", 2**64 - 2), (RECORD, (1, (2, 3), 4))],
+    [
+        ("?", True),
+        ("i2", -2),
+        ("f4", 1.5),
+        ("f8", 0),
+        ("f8", np.nan),
+        ("u8", 2**64 - 2),
+        ("c16", 1 - 2j),
+        ("S13", b"thirteen long"),
+        (RECORD, (1, (2, 3), 4)),
+    ],
 )
 def test_fill(dtype, value):
     expected = np.zeros(1001, dtype)
@@ -232,7 +241,7 @@ def test_a_foreign_owner_lives_exactly_as_long_as_queued_work_needs_it(saxpy):
     assert alive() is None
 
 
-@in_new_process(CUDA_SIM_STRICT="1")
+@in_new_process(CUDA_SIM="1", CUDA_SIM_STRICT="1")
 def test_ordering_when_no_work_runs_until_it_must():
     from cuda import sim
 
@@ -250,17 +259,6 @@ def test_ordering_when_no_work_runs_until_it_must():
     del y
     gpu.Device().trim_memory()
     assert not sim.live_allocations()
-
-
-def test_short_lived_streams_do_not_pile_up():
-    array = gpu.alloc(4, "i4")
-    for number in range(50):
-        stream = gpu.Stream()
-        array.fill(number, stream=stream)
-        stream.synchronize()
-        stream.close()
-        gpu.synchronize()
-    assert len(array._memory.users) < 10
 
 
 @in_new_process()
@@ -290,21 +288,81 @@ def test_threads_that_close_capture_and_collect_at_once():
         assert list(pool.map(work, range(300))) == list(range(300))
 
 
-@in_new_process(CUDA_SIM_STRICT="1")
-def test_a_device_without_pools():
-    from cuda import sim
-
-    query, pools = driver.cuDeviceGetAttribute, driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
-    driver.cuDeviceGetAttribute = lambda name, device: (0, 0) if name == pools else query(name, device)
-    y = gpu.alloc(4, "f4", fill=1)
-    with sim.fail("cuMemAllocFromPoolAsync"), gpu.Stream():
-        gpu.compile(SAXPY)["saxpy"][1, 4](2, gpu.alloc(4, "f4", fill=3), y, 4)
-    assert gpu.from_device(y).tolist() == [7] * 4
-    y.close()
-    gpu.Device().trim_memory()
-    assert not sim.live_allocations()
-
-
 def test_to_device_reshapes_a_device_array_that_has_no_such_view():
     transposed = gpu.to_device(np.arange(6).reshape(2, 3)).T
     assert gpu.from_device(gpu.to_device(transposed, shape=-1)).tolist() == [0, 3, 1, 4, 2, 5]
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
+def test_fill_takes_exactly_the_range_of_an_integer_type(dtype):
+    limits, array = np.iinfo(dtype), gpu.alloc(3, dtype)
+    for value in (limits.min, limits.max, limits.max // 2, limits.max // 2 + 1):
+        array.fill(value)
+        assert gpu.from_device(array).tolist() == [value] * 3
+    for value in (limits.min - 1, limits.max + 1):
+        with pytest.raises(OverflowError):
+            array.fill(value)
+
+
+def test_many_axes():
+    host = np.arange(3**7, dtype="i2").reshape((3,) * 7)
+    key = (slice(None, None, -2),) * 7
+    assert_array_equal(gpu.from_device(gpu.to_device(host)[key].T.copy("C")), host[key].T)
+
+
+@pytest.mark.parametrize("other", [0, 0.0, False, 0j, np.int32(0), np.zeros(1), [0], (0,)], ids=repr)
+def test_values_are_not_compared_in_silence(other):
+    flag = gpu.alloc(1, "i4", fill=0)
+    for compare in (lambda: flag == other, lambda: flag[0] != other, lambda: other == flag[0], lambda: other in flag):
+        with pytest.raises(TypeError, match="from_device"):
+            compare()
+
+
+def test_whole_arrays_are_told_apart_by_identity():
+    x, y = gpu.alloc(2), gpu.alloc(2)
+    assert [None, "x", y, x].index(x) == 3 and {x: 1, y: 2}[y] == 2
+    with pytest.raises(TypeError, match="from_device"):
+        _ = x[0] == y[0]
+
+
+def test_memory_from_outside_the_pool_can_be_shared_by_legacy_ipc():
+    array = gpu.to_device(GRID, pool=False)
+    for each in (array, array.copy(), gpu.alloc(4, pool=False)):
+        assert driver.cuIpcGetMemHandle(each.address)[0] == driver.CUresult.CUDA_SUCCESS
+    assert_array_equal(gpu.from_device(array), GRID)
+
+
+@in_new_process(CUDA_SIM_STRICT="1")
+def test_copies_and_fills_never_wait_to_load_code():
+    x, y, stream = gpu.alloc((4, 4), "f8"), gpu.alloc((4, 4), "f8"), gpu.Stream(non_blocking=True)
+    with stalled(stream), stream:
+        x.fill(1.0)
+        y.fill(0.1)
+        y[::2].copy_from(x.T[::2])
+        y.view("u1")[3, ::-1].copy_from(y.view("u1")[0, ::-1])
+        assert not stream.done
+    assert gpu.from_device(y)[:, 0].tolist() == [1, 0.1, 1, 1]
+
+
+@pytest.mark.parametrize("delay", ["callback", "wait"])
+def test_first_use_on_another_stream_does_not_wait_for_later_work(delay):
+    first, second, third = (gpu.Stream(non_blocking=True) for _ in range(3))
+    x, y = gpu.alloc(4, "i4", fill=1, stream=first), gpu.alloc(4, "i4", fill=2, stream=first)
+    with stalled(first if delay == "callback" else third):
+        first.wait(third)
+        x.copy_from(y, stream=second)
+        second.synchronize()
+        assert not first.done
+    assert gpu.from_device(x).tolist() == [2] * 4
+
+
+def test_first_contents_come_first_after_a_spell_on_one_stream():
+    first, second = gpu.Stream(non_blocking=True), gpu.Stream(non_blocking=True)
+    y = gpu.alloc(4, "i4", fill=0, stream=second)
+    with stalled(first):
+        gpu.alloc(4, "i4", fill=0, stream=first)
+        x = gpu.alloc(4, "i4", fill=7, stream=first)
+        gpu.alloc(4, "i4", fill=0, stream=first)
+        y.copy_from(x, stream=second)
+        assert not second.done
+    assert gpu.from_device(y).tolist() == [7] * 4

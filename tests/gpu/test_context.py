@@ -10,7 +10,7 @@ import pytest
 
 from cuda import gpu
 from cuda.bindings import driver
-from support.gpu import SAXPY, in_new_process, run_python
+from support.gpu import SAXPY, driver_calls, foreign_context, in_new_process, run_python, skip_unless
 
 
 def drivers_context():
@@ -67,7 +67,7 @@ def test_objects_work_from_outside_their_context(saxpy):
     saxpy[1, 4, stream](2.0, x, x, 4)
     assert gpu.from_device(x).tolist() == [3] * 4
     assert drivers_context() == before
-    with pytest.raises(ValueError, match=r"argument 2.*belongs to <Context on device 0>"):
+    with pytest.raises(ValueError, match=r"argument 2.*belongs to <Context on device 0>.*to_device\(\)\.$"):
         saxpy[1, 4](2.0, x, x, 4)
     own.close()
 
@@ -104,7 +104,7 @@ def test_a_context_with_host_views_does_not_close():
 
 def test_another_librarys_context_is_followed():
     before = gpu.current_context()
-    handle = driver.cuCtxCreate(*[None] * (driver.CUDA_VERSION >= 13000), 0, 0)[1]
+    handle = foreign_context()
     x = gpu.to_device([1, 2])
     assert x.context.handle == handle and not x.context.is_primary
     assert gpu.from_device(x).tolist() == [1, 2]
@@ -127,7 +127,7 @@ def test_threads_need_no_set_up(saxpy):
         assert pool.submit(gpu.require_context(drivers_context)).result() == int(gpu.current_context().handle)
 
 
-@in_new_process(CUDA_SIM_DEVICES="1")
+@in_new_process(CUDA_SIM="1")
 def test_reset_recovers_from_a_fault():
     saxpy, old = gpu.compile(SAXPY)["saxpy"], gpu.alloc(4, "f4")
     with pytest.raises(gpu.CudaError, match=r"ILLEGAL_ADDRESS.*restart the process") as caught:
@@ -143,7 +143,7 @@ def test_reset_recovers_from_a_fault():
     assert gpu.from_device(x).tolist() == [2] * 4
 
 
-@in_new_process(CUDA_SIM_DEVICES="1")
+@in_new_process(CUDA_SIM="1")
 def test_a_fault_is_not_taken_for_a_reset():
     from cuda import sim
 
@@ -173,7 +173,7 @@ def test_reset_by_another_library_is_noticed():
         assert gpu.from_device(gpu.to_device([3])).tolist() == [3]
 
 
-@in_new_process(CUDA_SIM_MEMORY="64M")
+@in_new_process(CUDA_SIM="1", CUDA_SIM_MEMORY="64M")
 def test_memory_comes_back():
     import pickle
 
@@ -227,7 +227,7 @@ def test_exit_with_everything_alive_is_quiet():
     sys.kept = [arrays, graph, stream.record(), gpu.Context(), arrays[0].__dlpack__(), arrays[1].host_view()]
 
 
-@in_new_process(CUDA_SIM_DEVICES="0")
+@in_new_process(CUDA_SIM_DEVICES="0", CUDA_VISIBLE_DEVICES="")
 def test_no_device():
     assert list(gpu.devices) == []
     with pytest.raises(gpu.CudaError, match=r"NO_DEVICE.*python -m cuda\.gpu"):
@@ -237,6 +237,7 @@ def test_no_device():
 
 @in_new_process(CUDA_SIM_DEVICES="2", CUDA_SIM_STRICT="1")
 def test_two_devices():
+    skip_unless(len(gpu.devices) > 1 and gpu.Device(0).can_access_peer(1), "needs two devices that are peers")
     saxpy, host = gpu.compile(SAXPY)["saxpy"], np.arange(24, dtype="f4").reshape(4, 6)
     first = gpu.to_device(host)
     saxpy[1, 24](1.0, first, first, 24)
@@ -244,7 +245,7 @@ def test_two_devices():
         assert gpu.current_stream() == gpu.default_stream()
         second, strided = gpu.to_device(first), gpu.to_device(first[::-1, ::2], order="F")
         first.fill(0)
-        assert (first.device, second.device) == tuple(gpu.devices)
+        assert [first.device, second.device] == gpu.devices[:2]
         saxpy[1, 24](1.0, second, second, 24)
         with pytest.raises(ValueError, match="enable_peer_access"):
             saxpy[1, 24](1.0, first, second, 24)
@@ -265,18 +266,19 @@ def test_two_devices():
     assert gpu.as_array(gpu.from_pointer(second.address, 24, "f4")).device == gpu.Device(1)
 
 
-@in_new_process(CUDA_SIM_DEVICES="2", CUDA_SIM_STRICT="1")
+@in_new_process(CUDA_SIM="1", CUDA_SIM_DEVICES="2", CUDA_SIM_STRICT="1")
 def test_copies_keep_to_what_a_gpu_allows_for_another_devices_pool():
     from cuda import sim
 
-    devices, real = [], driver.cuMemcpyAsync
     with gpu.Device(1):
         far = gpu.to_device(np.arange(4))
     near, pinned, stream = gpu.alloc(like=far), gpu.alloc(like=far, memory="pinned"), gpu.Stream()
-    driver.cuMemcpyAsync = lambda *arguments: devices.append(int(driver.cuCtxGetDevice()[1])) or real(*arguments)
-    far[:2].copy_from(far[2:], stream=stream)
-    pinned.copy_from(far, stream=stream)
-    assert (pinned.host_view().tolist(), devices) == ([2, 3, 2, 3], [1, 1])
+    for target, source in ((far[:2], far[2:]), (pinned, far)):
+        with driver_calls() as calls:
+            target.copy_from(source, stream=stream)
+        # It runs on the other device, whose stream waits for ours, and ours for it.
+        assert calls["cuMemcpyAsync"] == 1 and calls["cuStreamWaitEvent"] >= 2
+    assert pinned.host_view().tolist() == [2, 3, 2, 3]
 
     with pytest.raises(gpu.Error, match="enable_peer_access"), gpu.capture():
         near.copy_from(far)
@@ -287,7 +289,7 @@ def test_copies_keep_to_what_a_gpu_allows_for_another_devices_pool():
     assert gpu.from_device(near).tolist() == [2, 3, 2, 3]
 
 
-@in_new_process(CUDA_SIM_STRICT="1")
+@in_new_process(CUDA_SIM="1", CUDA_SIM_STRICT="1")
 def test_managed_memory_waits_for_every_stream_where_the_device_needs_that():
     managed, calls = gpu.alloc(4, "i4", fill=1, memory="managed"), []
     gpu.Stream(non_blocking=True).add_callback(calls.append, 1)
@@ -297,7 +299,7 @@ def test_managed_memory_waits_for_every_stream_where_the_device_needs_that():
 
 
 def test_import_starts_nothing():
-    code = "import sys, cuda.gpu; print(open('/proc/self/maps').read(), *sys.modules)"
+    code = "import sys; from cuda.gpu import Kernel; print(open('/proc/self/maps').read(), *sys.modules)"
     loaded = run_python("-c", code, CUDA_SIM=None).stdout
     assert "cuda.gpu._kernels.kernel" in loaded
-    assert not [name for name in ("libcuda", "nvrtc", "pathfinder", "toolchain", "asyncio") if name in loaded]
+    assert not [name for name in ("libcuda", "nvrtc", "pathfinder", "filelock", "asyncio") if name in loaded]

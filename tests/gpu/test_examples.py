@@ -22,6 +22,8 @@ ROOT = Path(__file__).parents[2]
     ],
 )
 def test_example_verifies_its_result(name, expected, tmp_path):
+    if name.startswith("extension"):
+        pytest.importorskip("Cython")
     assert expected in run_python(ROOT / "examples" / name, cwd=tmp_path, CUDA_SIM_STRICT="1").stdout
 
 

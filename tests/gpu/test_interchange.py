@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import importlib.util
+import mmap
 import weakref
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from cuda import gpu
 from cuda.bindings import driver
-from support.gpu import SAXPY, Foreign, in_new_process, stalled
+from support.gpu import SAXPY, Foreign, in_new_process, skip_unless, stalled
 
 GRID = np.arange(24, dtype="f4").reshape(4, 6)
 VIEWS = [lambda a: a, lambda a: a.T, lambda a: a[1:, ::-2], lambda a: a[2, 3, ...], lambda a: a[:0]]
@@ -176,7 +177,7 @@ def test_bad_interface(changes, message):
 
 
 def test_cuda_core_shares_streams_and_memory(saxpy):
-    core = pytest.importorskip("cuda.core")
+    core = pytest.importorskip("cuda.core", exc_type=ImportError)
     from cuda.core.utils import StridedMemoryView
 
     device = core.Device(0)
@@ -195,6 +196,7 @@ def test_cuda_core_shares_streams_and_memory(saxpy):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs numba-cuda")
+@pytest.mark.skipif(not hasattr(np, "row_stack"), reason="numba-cuda needs a NumPy before 2.5")
 @in_new_process()
 def test_numba_shares_arrays():
     from numba import cuda
@@ -216,6 +218,129 @@ def test_exported_memory_outlasts_work_that_we_cannot_see():
     theirs = driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING)[1]
     driver.cuMemcpyAsync(y.address, x.__cuda_array_interface__["data"][0], 16, theirs)
     del x
-    driver.cuStreamSynchronize(gpu.current_context()._housekeeping_queue.handle)
+    assert gpu.from_device(gpu.alloc(4, "f4", fill=-1)).tolist() == [-1] * 4
     assert driver.cuStreamSynchronize(theirs) == (driver.CUresult.CUDA_SUCCESS,)
     assert gpu.from_device(y).tolist() == [3] * 4
+
+
+class LikeCuPy(DLPackOnly):
+    """It offers both protocols, and names whichever stream is current when it is asked."""
+
+    stream = 1
+
+    @property
+    def __cuda_array_interface__(self):
+        described = {"stream": self.stream, "typestr": self.array.dtype.str, "descr": self.array.dtype.descr}
+        return self.array.__cuda_array_interface__ | described
+
+
+def word(capsule, offset):
+    """Read from a DLManagedTensorVersioned, whose flags are at 24, data at 32 and element type at 52."""
+    get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    managed = get_pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return int.from_bytes(ctypes.string_at(managed + offset, 8), "little")
+
+
+# The codes of dlpack.h.
+@pytest.mark.parametrize(
+    ("name", "code"),
+    {"bfloat16": 4, "float8_e4m3": 8, "float8_e4m3fn": 10, "float8_e5m2": 12, "float8_e8m0fnu": 14}.items(),
+)
+def test_types_that_only_dlpack_can_name(name, code):
+    host = np.array([1, 2, 4], getattr(pytest.importorskip("ml_dtypes"), name))
+    array = gpu.to_device(host)
+    capsule = array.__dlpack__(max_version=(1, 1))
+    assert word(capsule, 52) & 0xFFFFFFFF == code | 8 * host.itemsize << 8 | 1 << 16
+    for wrap in (DLPackOnly, LikeCuPy):
+        assert_array_equal(gpu.from_device(wrap(array)), host, strict=True)
+    assert gpu.as_array(Foreign(array)).dtype == f"V{host.itemsize}"
+
+
+def test_untyped_bytes_pass_by_the_interface_beside_dlpack():
+    assert gpu.as_array(LikeCuPy(gpu.alloc(2, "V3"))).dtype == "V3"
+
+
+def test_jaxs_read_only_flag_is_taken_from_the_interface():
+    array = gpu.to_device(GRID)
+    like_jax = DLPackOnly(array, legacy=True)
+    like_jax.__cuda_array_interface__ = {"version": 2, "shape": (4, 6), "typestr": "<f4", "data": (array.address, True)}
+    assert gpu.as_array(like_jax).readonly and like_jax.streams == [1]
+
+
+def test_dlpack_export_rules():
+    array, managed, stream = gpu.to_device(GRID), gpu.alloc(2, "i4", memory="managed"), gpu.Stream()
+    assert word(array.__dlpack__(max_version=(1, 0), dl_device=(1, 0)), 24) == 2
+    assert word(array.__dlpack__(max_version=(1, 0), copy=True), 24) == 2
+    assert word(managed.__dlpack__(max_version=(1, 0), dl_device=(1, 0)), 24) == 0
+    assert word(array[:0].__dlpack__(max_version=(1, 0)), 32) == 0
+    with stalled(stream):
+        managed.fill(1, stream=stream)
+        managed.__dlpack__(stream=-1)
+        assert not stream.done
+
+
+def test_a_kept_array_follows_its_producer_to_another_stream():
+    first, second, ours = (gpu.Stream(non_blocking=True) for _ in range(3))
+    x, y = gpu.alloc(4, "f4", fill=0), gpu.alloc(4, "f4", fill=0)
+    foreign = LikeCuPy(gpu.from_pointer(x.address, 4, "f4"))
+    gpu.synchronize()
+    with stalled(first):
+        x.fill(1, stream=first)
+        foreign.stream = int(first.handle)
+        kept = gpu.as_array(foreign)
+        first.close()
+        foreign.stream = int(second.handle)
+        y.copy_from(kept, stream=ours)
+        assert not ours.done
+    assert gpu.from_device(y).tolist() == [1] * 4
+    with stalled(second):
+        x.fill(2, stream=second)
+        y.copy_from(kept, stream=ours)
+        assert not ours.done
+    assert gpu.from_device(y).tolist() == [2] * 4
+
+
+def test_the_producers_stream_may_be_in_another_context():
+    x, own = gpu.to_device(GRID), gpu.Context()
+    with own:
+        stream = gpu.Stream()
+    assert_array_equal(gpu.from_device(Foreign(x, stream=int(stream.handle))), GRID)
+    own.close()
+
+
+def test_borrowed_memory_belongs_to_the_context_that_allocated_it(saxpy):
+    x, own = gpu.alloc(4, "f4", fill=1, pool=False), gpu.Context()
+    foreign = Foreign(x)
+    with own:
+        assert gpu.as_array(foreign).context is x.context
+        with pytest.raises(ValueError, match="belongs to <primary Context"):
+            saxpy[1, 4](1.0, foreign, foreign, 4)
+    own.close()
+
+
+@in_new_process(CUDA_SIM_DEVICES="2")
+def test_a_tensor_is_exported_with_its_device_current():
+    skip_unless(len(gpu.devices) > 1, "needs two devices")
+    with gpu.Device(1):
+        far = gpu.to_device([1, 2])
+
+    class LikeTorch:
+        __dlpack_device__ = far.__dlpack_device__
+
+        def __dlpack__(self, **options):
+            if int(driver.cuCtxGetDevice()[1]) != 1:
+                raise BufferError("the tensor's device is not current")
+            return far.__dlpack__(**options)
+
+    assert gpu.from_device(gpu.to_device(LikeTorch())).tolist() == [1, 2]
+
+
+def test_registered_host_memory(saxpy):
+    host = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), "f4")
+    host[:] = 1
+    with gpu.current_context():
+        assert not driver.cuMemHostRegister(host.ctypes.data, host.nbytes, driver.CU_MEMHOSTREGISTER_DEVICEMAP)[0]
+        array = gpu.from_pointer(host.ctypes.data, 4, "f4")
+        saxpy[1, 4](1.0, array, array, 4)
+        assert np.shares_memory(array.host_view(), host) and host[:5].tolist() == [2, 2, 2, 2, 1]
+        driver.cuMemHostUnregister(host.ctypes.data)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from cuda import gpu
 from cuda.bindings import driver
-from support.gpu import SAXPY, in_new_process
+from support.gpu import SAXPY, in_new_process, skip_unless
 
 INTEGERS = {
     "signed char": "i1",
@@ -268,6 +268,7 @@ def test_cluster_launch(saxpy):
 
 @in_new_process(CUDA_SIM_CAPABILITY="9.0")
 def test_cluster_size_is_limited():
+    skip_unless(gpu.Device().properties.cluster_launch, "the device has no clusters")
     saxpy, x = gpu.compile(SAXPY)["saxpy"], gpu.alloc(16, "f4", fill=1)
     saxpy.configure(16, 1, cluster=8)(1.0, x, x, 16)
     with pytest.raises(gpu.CudaError, match="A cluster can have 8 blocks"):

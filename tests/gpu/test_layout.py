@@ -6,9 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from cuda.gpu._memory.layout import layout_of
+from cuda.gpu._memory.layout import described
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
+
+
+def layout_of(array):
+    return described(array.ctypes.data, array.shape, array.strides, array.dtype)
 
 
 @st.composite
@@ -21,10 +25,10 @@ def views(draw):
 
 def assert_same(layout, view):
     assert (layout.shape, layout.dtype) == (view.shape, view.dtype)
-    assert (layout.is_contiguous("C"), layout.is_contiguous("F")) == (view.flags.c_contiguous, view.flags.f_contiguous)
+    assert (layout.is_c_contiguous, layout.is_f_contiguous) == (view.flags.c_contiguous, view.flags.f_contiguous)
     if view.size:
         assert layout.address == view.ctypes.data
-        assert layout.bounds == np.lib.array_utils.byte_bounds(view)
+        assert (layout.address + layout.low, layout.address + layout.high) == np.lib.array_utils.byte_bounds(view)
         assert all(n == 1 or a == b for n, a, b in zip(view.shape, layout.strides, view.strides, strict=True))
 
 

@@ -54,6 +54,34 @@ saxpy.configure((8, 6), 32, shared_bytes=16, cooperative=True, cluster=(4, 2))(2
     assert printed == "grid 8 6 block 32 shared 16 cooperative 1 cluster 4 2 1 a 2.5 n 7"
 
 
+def test_what_only_some_devices_do(tmp_path, monkeypatch):
+    """No pools, a stream of a green context, and host memory that devices know by another address."""
+    bodies = {
+        "cuDeviceGetAttribute": "(int *v, int a) { *v = a == 75 ? 8 : a == 76 || a == 115 ? 0 : 1024; return 0; }",
+        "cuMemAlloc": "(size_t *p) { *p = 0x7a0000000000; return 0; }",
+        "cuCtxGetId": "(size_t c, size_t *id) { *id = c ? c : 0x1000; return 0; }",
+        "cuDevicePrimaryCtxGetState": "(int d, int *flags, int *active) { *active = 1; return 0; }",
+        "cuStreamGetCtx": "(void *s, size_t *c, size_t *green) { *c = 0x1000; *green = 0x6000; return 0; }",
+        "cuPointerGetAttributes": """(int n, int *names, void **data, size_t p) {
+            for (int i = 0; i < n; ++i) {
+                if (names[i] == 2) *(int *)data[i] = 1;
+                if (names[i] == 3) *(size_t *)data[i] = 0x7b0000000000;
+                if (names[i] == 4) *(size_t *)data[i] = p;
+            }
+            return 0; }""",
+    }
+    for name, body in bodies.items():
+        monkeypatch.setitem(null_driver.WITH_OUTPUT, name, body)
+    code = f"""import numpy as np{SETUP}
+assert x.address == 0x7a0000000000
+assert gpu.Stream.from_handle(0x7000).context is x.context
+host = np.arange(4, dtype="f4")
+registered = gpu.from_pointer(host.ctypes.data, 4, "f4")[1:]
+assert registered.address == registered.__cuda_array_interface__["data"][0] == 0x7b0000000004
+assert registered.host_view().tolist() == np.from_dlpack(registered).tolist() == [1, 2, 3]"""
+    run_python("-c", code, **build_driver(tmp_path))
+
+
 def test_long_loops_leave_memory_flat(on_null_driver):
     code = f"""import gc, sys, numpy as np{SETUP}
 def run(count):
@@ -78,7 +106,7 @@ def test_gpu_benchmark_refuses_the_simulator(monkeypatch):
 def test_gpu_benchmarks_contenders_run(contender, tmp_path):
     """Its figures need a GPU, but its calls can be checked by the simulator."""
     if contender == "with_core":
-        pytest.importorskip("cuda.core")
+        pytest.importorskip("cuda.core", exc_type=ImportError)
     code = f"""
 import pathlib
 from benchmarks import device

@@ -1,6 +1,9 @@
 import asyncio
+import contextlib
+import gc
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -170,3 +173,60 @@ def test_use_after_close(saxpy):
     ):
         with pytest.raises(gpu.ClosedError):
             use()
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_wherever_a_stream_is_taken_a_foreign_one_is(saxpy, bare):
+    foreign = ForeignStream()
+    stream = foreign.handle if bare else foreign
+    with stalled(gpu.as_stream(foreign)):
+        event = gpu.Event().record(stream)
+        assert not event.done
+    x = gpu.to_device(np.ones(4, "f4"), stream=stream, wait_for=stream)
+    y = gpu.alloc(like=x, fill=0, stream=stream).copy(stream=stream)
+    with gpu.capture(stream) as graph:
+        saxpy.forall(4, stream)(1.0, x, y, 4)
+        saxpy.configure(1, 4, stream)(1.0, x, y, 4)
+    graph.launch(stream, wait_for=[stream])
+    gpu.Stream().wait(event, stream)
+    assert gpu.from_device(y, stream=stream).tolist() == [2] * 4
+    foreign.close()
+
+
+def test_a_green_contexts_stream_takes_the_primary_contexts_arrays(saxpy):
+    x = gpu.alloc(4, "f4", fill=1)
+    status, resource = driver.cuDeviceGetDevResource(0, driver.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM)
+    if status:
+        pytest.skip("the device has no green contexts")
+    description = driver.cuDevResourceGenerateDesc([resource], 1)[1]
+    green = driver.cuGreenCtxCreate(description, 0, driver.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM)[1]
+    handle = driver.cuGreenCtxStreamCreate(green, driver.CUstream_flags.CU_STREAM_NON_BLOCKING, 0)[1]
+    saxpy[1, 4, handle](1.0, x, x, 4)
+    assert gpu.from_device(x).tolist() == [2] * 4
+    driver.cuStreamDestroy(handle)
+    driver.cuGreenCtxDestroy(green)
+
+
+@pytest.mark.parametrize("kind", [gpu.Stream, gpu.Event, gpu.Context, gpu.Graph])
+def test_objects_take_attributes_subclasses_and_weak_references(kind):
+    class Labelled(kind):
+        def __init__(self, label):
+            super().__init__()
+            self.label = label
+
+    for made in (kind(), Labelled("mine")):
+        made.note = made
+        alive = weakref.ref(made)
+    assert made.label == "mine"
+    del made
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("kind", [gpu.Stream, gpu.Event, gpu.Context, gpu.Graph, gpu.Array, gpu.Launch])
+def test_an_object_that_was_never_initialised_does_not_crash(kind):
+    for name in (*dir(kind), "__call__"):
+        with contextlib.suppress(AttributeError, TypeError, gpu.Error):
+            if name not in ("__enter__", "__exit__"):
+                getattr(kind.__new__(kind), name)()
+    assert gpu.from_device(gpu.to_device([1])) == 1

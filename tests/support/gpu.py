@@ -1,13 +1,17 @@
 """Helpers for the tests of cuda.gpu."""
 
 import contextlib
+import functools
 import inspect
 import os
+import re
 import subprocess
 import sys
 import textwrap
 import threading
 from pathlib import Path
+
+import pytest
 
 SAXPY = """
 extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
@@ -15,6 +19,7 @@ extern "C" __global__ void saxpy(float a, const float* x, float* y, int n) {
     if (i < n) y[i] = a * x[i] + y[i];
 }
 """
+_SKIPPED = "skipped: "
 _PRELUDE = """
 import gc, os, sys, numpy as np, pytest
 sys.path.insert(0, {tests!r})
@@ -22,6 +27,13 @@ from cuda import gpu
 from cuda.bindings import driver
 from support.gpu import *
 """
+
+
+def skip_unless(condition, lack):
+    """Skip a test that runs `in_new_process`."""
+    if not condition:
+        print(_SKIPPED + lack)
+        sys.exit()
 
 
 @contextlib.contextmanager
@@ -45,9 +57,10 @@ def run_python(*arguments, cwd=None, **settings):
 
 
 def in_new_process(**settings):
-    """Run a test's body in a process of its own. Any CUDA_SIM_* setting also selects the simulator."""
-    if any(name.startswith("CUDA_SIM_") for name in settings):
-        settings["CUDA_SIM"] = "1"
+    """Run a test's body in a process of its own. One that needs the simulator even beside a GPU sets CUDA_SIM="1".
+
+    A GPU ignores the simulator's other settings, so a test that is to run on both must hold without them.
+    """
 
     def decorate(function):
         def test(tmp_path):
@@ -57,11 +70,41 @@ def in_new_process(**settings):
             script.write_text(
                 _PRELUDE.format(tests=str(Path(__file__).parents[1])) + textwrap.dedent("".join(lines[start:]))
             )
-            assert "Exception ignored" not in run_python(script, **settings).stderr
+            done = run_python(script, **settings)
+            assert "Exception ignored" not in done.stderr
+            if done.stdout.startswith(_SKIPPED):
+                pytest.skip(done.stdout.removeprefix(_SKIPPED).strip())
 
         return test
 
     return decorate
+
+
+@contextlib.contextmanager
+def driver_calls():
+    """Count the simulated driver's calls within the block, but for cuCtxGetId, which reads the thread's own state."""
+    counts, before = {}, [(each, each.calls) for each in _call_counters()[1]]
+    yield counts
+    counts.update((each.function, each.calls - calls) for each, calls in before if each.calls > calls)
+
+
+@functools.cache
+def _call_counters():
+    """Plan a failure that never comes, for the rest of the process, for each function that cuda.gpu names."""
+    from cuda import gpu, sim
+
+    sources = (path for path in Path(gpu.__file__).parent.rglob("*") if path.suffix in (".py", ".pyx", ".pxi"))
+    names = {name for path in sources for name in re.findall(r"driver\.(cu[A-Z][a-zA-Z\d]+)", path.read_text("utf-8"))}
+    stack = contextlib.ExitStack()
+    return stack, [stack.enter_context(sim.fail(name, call=10**9)) for name in names - {"cuCtxGetId"}]
+
+
+def foreign_context():
+    """Make a context as another library would, which is then current."""
+    from cuda.bindings import driver
+
+    driver.cuInit(0)
+    return driver.cuCtxCreate(*[None] * (driver.CUDA_VERSION >= 13000), 0, 0)[1]
 
 
 class Foreign:

@@ -4,17 +4,25 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ._execution.context import Context, current_context, require_context, synchronize
-    from ._execution.device import Device, devices
-    from ._execution.event import Event
-    from ._execution.stream import Stream, as_stream, current_stream, default_stream
+    from ._execution import (
+        Context,
+        Device,
+        Event,
+        Stream,
+        as_stream,
+        current_context,
+        current_stream,
+        default_stream,
+        devices,
+        require_context,
+        synchronize,
+    )
     from ._graphs.graph import Graph, capture
     from ._kernels._launch import Launch
     from ._kernels.api import compile, load
     from ._kernels.kernel import Kernel
     from ._kernels.program import Program
-    from ._memory.array import Array
-    from ._memory.creation import alloc, as_array, from_device, from_pointer, to_device
+    from ._memory import Array, alloc, as_array, from_device, from_pointer, to_device
     from .errors import ClosedError, CompileError, CudaError, Error, OutOfMemoryError
 
 __all__ = [
@@ -50,10 +58,7 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    _MODULES = (
-        "errors _execution.context _execution.device _execution.event _execution.stream _memory.array _memory.creation "
-        "_kernels._launch _kernels.kernel _kernels.program _kernels.api _graphs.graph"
-    )
+    _MODULES = "errors _execution _memory _kernels._launch _kernels.kernel _kernels.program _kernels.api _graphs.graph"
 
     def __getattr__(name: str) -> object:
         # `python -m cuda.gpu` imports this file first, and must be able to report that the bindings do not load.

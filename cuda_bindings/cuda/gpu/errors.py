@@ -11,6 +11,21 @@ _Arguments = ParamSpec("_Arguments")
 
 SPAWN_ADVICE = 'Start workers with the "spawn" method: multiprocessing.get_context("spawn").'
 _AFTER_FAULT = "A kernel failed, possibly in earlier work. To use CUDA again, restart the process."
+# The statuses after which every call in the context fails.
+FAULTS = frozenset(
+    getattr(driver.CUresult, f"CUDA_ERROR_{name}")
+    for name in (
+        "ASSERT",
+        "HARDWARE_STACK_ERROR",
+        "ILLEGAL_ADDRESS",
+        "ILLEGAL_INSTRUCTION",
+        "INVALID_ADDRESS_SPACE",
+        "INVALID_PC",
+        "LAUNCH_FAILED",
+        "LAUNCH_TIMEOUT",
+        "MISALIGNED_ADDRESS",
+    )
+)
 _ADVICE = {
     "CUDA_ERROR_NO_DEVICE": "Run `python -m cuda.gpu` for a diagnosis, or set CUDA_SIM=1 to use the simulator.",
     "CUDA_ERROR_NOT_INITIALIZED": f"CUDA cannot be used in a process forked after it started. {SPAWN_ADVICE}",
@@ -20,11 +35,6 @@ _ADVICE = {
     "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED": "A graph is being captured in this context. Do this after the capture.",
     "CUDA_ERROR_STREAM_CAPTURE_ISOLATION": "Captured work can wait only for its own capture. Wait when you launch it.",
     "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT": "To use the default stream meanwhile, capture on a non_blocking stream.",
-    "CUDA_ERROR_ASSERT": _AFTER_FAULT,
-    "CUDA_ERROR_ILLEGAL_ADDRESS": _AFTER_FAULT,
-    "CUDA_ERROR_ILLEGAL_INSTRUCTION": _AFTER_FAULT,
-    "CUDA_ERROR_LAUNCH_FAILED": _AFTER_FAULT,
-    "CUDA_ERROR_MISALIGNED_ADDRESS": _AFTER_FAULT,
 }
 
 
@@ -44,7 +54,8 @@ class CudaError(Error):
 
     def __str__(self) -> str:
         name = getattr(self.code, "name", f"error {int(self.code)}")
-        parts = [f"{self.call} failed with {name}: {self.text}.", self.detail, _ADVICE.get(name, "")]
+        advice = _AFTER_FAULT if self.code in FAULTS else _ADVICE.get(name, "")
+        parts = [f"{self.call} failed with {name}: {self.text}.", self.detail, advice]
         return " ".join(part for part in parts if part)
 
     def with_detail(self, detail: str) -> CudaError:
@@ -89,11 +100,3 @@ def call(function: Callable[_Arguments, tuple[Any, ...]], *args: _Arguments.args
     if result[0]:
         raise error_for(result[0], function.__name__)
     return result[1] if len(result) == 2 else result[1:] or None
-
-
-def is_finished(query: Callable[[int], tuple[Any, ...]], handle: int) -> bool:
-    """Call cuEventQuery or cuStreamQuery, for which "not ready" is an answer."""
-    status = query(handle)[0]
-    if status and status != driver.CUresult.CUDA_ERROR_NOT_READY:
-        raise error_for(status, query.__name__)
-    return not status

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from cuda.toolchain import elf
 
@@ -61,9 +61,6 @@ class SymbolIndex:
         """The C++ names, sorted."""
         return tuple(sorted(set(self._names.values())))
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._symbols)
-
     def __contains__(self, symbol: object) -> bool:
         return symbol in self._symbols
 
@@ -108,11 +105,6 @@ class Image:
         declarations = self._ptx_parameters.get(symbol)
         return None if declarations is None else from_ptx(declarations)
 
-    @property
-    def image(self) -> bytes:
-        """`data`, as Module calls it."""
-        return self.data
-
     def _damaged(self) -> ValueError:
         return ValueError(f"{self.name} is cut short or damaged ({len(self.data)} bytes). Build or copy it again.")
 
@@ -131,6 +123,3 @@ class Image:
         self._ptx_parameters = dict(re.findall(r"\.entry\s+([\w$%]+)\s*(?:\(([^)]*))?", bare))
         declarations = re.findall(r"(?m)^[ \t]*(?:\.\w+[ \t]+)?\.(?:global|const)\s([^;=\[]*)", bare)
         return [words[-1] for each in declarations if (words := re.findall(r"[\w$]+", each))]
-
-
-Binary = Image  # as Module calls it

@@ -1,27 +1,22 @@
-"""Devices and their properties."""
+"""Devices and their properties, and the decorator for code that calls the driver itself."""
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Self, overload
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar, overload
 
 from cuda.bindings import driver
 
-from .. import _core
 from ..errors import CudaError, call
-from .context import (
-    Context,
-    checked_ordinal,
-    current_context,
-    device_count,
-    leave_context,
-    primary_context,
-    reset_primary_context,
-)
+from .core import DeviceBase, checked_ordinal, current_state, device_count, require_driver, state_of
 
 if TYPE_CHECKING:
     from uuid import UUID
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 _ATTRIBUTE_PREFIX = "CU_DEVICE_ATTRIBUTE_"
 
@@ -43,7 +38,7 @@ class Properties:
         attribute = driver.CUdevice_attribute.__members__.get(_ATTRIBUTE_PREFIX + name.upper())
         if attribute is None:
             raise AttributeError(f"there is no device property {name!r}. dir(device.properties) lists them.")
-        _core.require_driver()
+        require_driver()
         return int(call(driver.cuDeviceGetAttribute, attribute, self._ordinal))
 
     def __dir__(self) -> list[str]:
@@ -51,21 +46,21 @@ class Properties:
         return [name for name in names if name != "max"]
 
 
-class Device:
+class Device(DeviceBase):
     """The device numbered `ordinal` (default: the current one).
 
     ``with device`` makes its primary context current in this thread, and restores the previous one on exit.
     """
 
-    __slots__ = ("_ordinal",)
+    __slots__ = ()
 
     def __init__(self, ordinal: int | Device | None = None) -> None:
-        self._ordinal = current_context()._ordinal if ordinal is None else checked_ordinal(ordinal)
+        super().__init__(ordinal)
 
     @property
     def ordinal(self) -> int:
         """The device's number in this process."""
-        _core.require_driver()
+        require_driver()
         return self._ordinal
 
     @property
@@ -105,14 +100,9 @@ class Device:
         """The bytes that no process has allocated. See also `trim_memory`."""
         return self.memory_info().free
 
-    @property
-    def primary_context(self) -> Context:
-        """The context that all libraries in the process share."""
-        return primary_context(self._ordinal)
-
     def memory_info(self) -> MemoryInfo:
         """Return the free and total memory."""
-        with self.primary_context._current():
+        with state_of(self.primary_context).current():
             return MemoryInfo(*call(driver.cuMemGetInfo))
 
     def trim_memory(self) -> None:
@@ -131,22 +121,8 @@ class Device:
         """Let kernels on this device use memory on `peer`. Copies between devices work without it."""
         self.primary_context.enable_peer_access(Device(peer).primary_context)
 
-    def reset(self) -> None:
-        """Destroy everything in the primary context, for other libraries too. The next use starts afresh."""
-        reset_primary_context(self._ordinal)
-
-    def __enter__(self) -> Self:
-        self.primary_context.__enter__()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        leave_context()
-
-    def __index__(self) -> int:
-        return self._ordinal
-
     def __eq__(self, other: object) -> bool:
-        return self._ordinal == other._ordinal if isinstance(other, Device) else NotImplemented
+        return self._ordinal == operator.index(other) if isinstance(other, Device) else NotImplemented
 
     def __hash__(self) -> int:
         return hash((Device, self._ordinal))
@@ -196,3 +172,14 @@ class DeviceList(Sequence[Device]):
 
 
 devices = DeviceList()
+
+
+def require_context(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Decorate a function that calls the driver itself, so that it always runs in `current_context()`."""
+
+    @functools.wraps(function)
+    def in_context(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        with current_state().current():
+            return function(*args, **kwargs)
+
+    return in_context

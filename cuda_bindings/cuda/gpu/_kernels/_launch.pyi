@@ -1,9 +1,9 @@
 import enum
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-from .._execution.context import Context
-from .._execution.stream import Stream, StreamLike
+from .._execution.core import ContextState, Stream, StreamLike
 from .._signature.parameter import Parameter
+from .function import Function
 from .kernel import Kernel
 from .module import Module
 
@@ -16,9 +16,9 @@ class Conversion(enum.IntEnum):
     FLOAT = 3
     DOUBLE = 4
 
-class Function:
+class FunctionBase:
     handle: int
-    context: Context
+    context: ContextState
     module: Module
     parameters: tuple[Parameter, ...]
     shared_limit: int
@@ -31,7 +31,7 @@ class Function:
     ) -> None: ...
 
 class KernelBase:
-    _recent: Function | None
+    def _remember(self, function: Function | None) -> None: ...
     def __getitem__(
         self,
         configuration: tuple[Dimensions, Dimensions]

@@ -1,13 +1,15 @@
-# cython: language_level=3, auto_pickle=False, boundscheck=False, wraparound=False
-"""The launch path. Usual arguments are converted here; for any other, and for every error, it calls the Kernel."""
+# cython: language_level=3, auto_pickle=False, nonecheck=True, boundscheck=False, wraparound=False
+"""The launch path. Usual arguments are converted here; for any other, and for every error, it calls Function."""
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.list cimport PyList_GET_ITEM
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_GET_ITEM
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
@@ -15,14 +17,15 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t, uin
 from libc.string cimport memcpy, memset
 
 from cuda.bindings cimport cydriver
-from cuda.gpu._core cimport ArrayBase, ContextBase, QueueBase, ResourceBase, StreamBase, read_context_id, scoped_stream
+from cuda.gpu._execution.core cimport ContextState, Resource, StreamHolder, StreamState, choose_stream, leave
+from cuda.gpu._memory.core cimport PINNED, Array, Memory, cuda_array
+from cuda.gpu._memory.layout cimport Layout
 
 import operator
 
 import numpy as np
 
-from .._execution.stream_state import current_queue
-from .._execution.stream import as_stream, default_stream
+from .._execution import as_stream, default_stream
 
 cpdef enum Conversion:
     IN_PYTHON
@@ -45,13 +48,12 @@ cdef struct Slot:
     bint is_const
 
 
-@cython.final
-cdef class Function:
-    """A kernel in one context."""
+cdef class FunctionBase:
+    """A kernel in one context. Function adds the checks of unusual arguments, and the error messages."""
 
     cdef readonly uintptr_t handle
-    cdef readonly ContextBase context
-    cdef readonly ResourceBase module
+    cdef readonly ContextState context
+    cdef readonly Resource module
     cdef readonly tuple parameters
     # The dynamic shared memory that can be used without asking the driver first.
     cdef public unsigned int shared_limit
@@ -60,7 +62,7 @@ cdef class Function:
     # For each parameter, the dtype that last passed its check.
     cdef list accepted
 
-    def __cinit__(self, uintptr_t handle, ResourceBase module not None, tuple parameters not None, list plans not None):
+    def __init__(self, uintptr_t handle, Resource module not None, tuple parameters not None, list plans not None):
         """Each plan is (conversion, lowest value, highest value, alignment, whether read-only arrays are allowed)."""
         cdef Slot* slot
         self.handle, self.module, self.context, self.parameters = handle, module, module.context, parameters
@@ -79,15 +81,6 @@ cdef class Function:
 
     def __dealloc__(self):
         PyMem_Free(self.slots)
-
-
-cdef inline int use(ResourceBase resource, QueueBase queue) except -1:
-    if queue.capture is None:
-        for user in resource.users:
-            if user is queue:
-                return 0
-    resource.use(queue)
-    return 0
 
 
 cdef inline bint store_integer(const Slot* slot, value, uint64_t* word) except -1:
@@ -128,26 +121,41 @@ cdef inline bint store_real(const Slot* slot, value, uint64_t* word) except -1:
     return not overflow
 
 
-cdef inline bint store_pointer(const Slot* slot, value, accepted, QueueBase queue, uint64_t* word) except -1:
-    if value is None:
-        word[0] = 0
-        return True
-    if not isinstance(value, ArrayBase):
-        return False
-    cdef ArrayBase array = <ArrayBase>value
-    if array._ready_for is not queue.context or array._dtype is not accepted:
-        return False
-    if array._address & slot.misalignment or (array._readonly and not slot.is_const):
-        return False
-    word[0] = array._address
-    use(array._memory, queue)
-    return True
+cdef Memory checked_memory(FunctionBase function, Py_ssize_t index, Array array):
+    cdef const Slot* slot = &function.slots[index]
+    cdef Memory memory = array.open_memory()
+    cdef Layout layout = array.layout
+    cdef bint is_reachable = memory.is_reachable_from(function.context)
+    if (
+        <PyObject*>layout.dtype != PyList_GET_ITEM(function.accepted, index)
+        or not (layout.is_c_contiguous or layout.is_f_contiguous)
+        or layout.address & slot.misalignment
+        or (array.is_readonly and not slot.is_const)
+        or memory.kind == PINNED
+        or not is_reachable
+    ):
+        function.check_array(index, array, layout.address, is_reachable)
+        function.accepted[index] = layout.dtype
+    return memory
 
 
 cdef class KernelBase:
-    """What `kernel[...]` needs. Kernel adds `_function_in`, `_convert`, `_allow_shared` and the error messages."""
+    """What `kernel[...]` needs. Kernel adds `_load`, which returns the Function for a context."""
 
-    cdef public Function _recent
+    cdef FunctionBase recent
+
+    cdef FunctionBase function_in(self, ContextState context):
+        with cython.critical_section(self):
+            function = self.recent
+        if function is None or function.context is not context:
+            function = self._load(context)
+            self._remember(function)
+        return function
+
+    def _remember(self, FunctionBase function):
+        with cython.critical_section(self):
+            # The old one goes outside the section, since that may call the driver.
+            self.recent, function = function, self.recent
 
     def __getitem__(self, configuration):
         cdef Py_ssize_t count = len(<tuple>configuration) if isinstance(configuration, tuple) else 1
@@ -160,7 +168,7 @@ cdef class KernelBase:
         cdef Launch launch = configure(self, grid, block, stream, shared_bytes)
         launch.cooperative = cooperative
         if cluster is not None:
-            read_dimensions(cluster, launch._cluster, "cluster", 1)
+            read_dimensions(cluster, launch.cluster_size, "cluster", 1)
             if any([blocks % size for blocks, size in zip(launch.grid, launch.cluster)]):
                 raise ValueError(f"the grid {launch.grid} is not a whole number of clusters {launch.cluster}")
         return launch
@@ -197,11 +205,11 @@ cdef inline int read_dimensions(value, unsigned int* dimensions, str what, int l
 cdef Launch configure(KernelBase kernel, grid, block, stream, shared_bytes):
     cdef Launch launch = Launch.__new__(Launch)
     launch.kernel = kernel
-    read_dimensions(grid, launch._grid, "grid", 0)
-    read_dimensions(block, launch._block, "block", 1)
+    read_dimensions(grid, launch.grid_size, "grid", 0)
+    read_dimensions(block, launch.block_size, "block", 1)
     launch.shared_bytes = read_count(shared_bytes, "shared_bytes", 0)
-    if isinstance(stream, StreamBase):
-        launch.stream = <StreamBase>stream
+    if isinstance(stream, StreamHolder):
+        launch.stream = <StreamHolder>stream
     elif stream is not None:
         # As in CUDA C++, 0 is the default stream.
         launch.stream = default_stream() if type(stream) is int and stream == 0 else as_stream(stream)
@@ -214,129 +222,87 @@ cdef class Launch:
     """A kernel with its configuration. Call it, any number of times, with the kernel's arguments."""
 
     cdef readonly KernelBase kernel
-    cdef readonly StreamBase stream
+    cdef readonly StreamHolder stream
     cdef readonly unsigned int shared_bytes
     cdef readonly bint cooperative
-    cdef unsigned int[3] _grid
-    cdef unsigned int[3] _block
-    cdef unsigned int[3] _cluster
+    cdef unsigned int[3] grid_size
+    cdef unsigned int[3] block_size
+    cdef unsigned int[3] cluster_size
 
     def __init__(self):
         raise TypeError("configure a launch as kernel[grid, block]")
 
     @property
     def grid(self):
-        return tuple(self._grid)
+        return tuple(self.grid_size)
 
     @property
     def block(self):
-        return tuple(self._block)
+        return tuple(self.block_size)
 
     @property
     def cluster(self):
-        return tuple(self._cluster) if self._cluster[0] else None
+        return tuple(self.cluster_size) if self.cluster_size[0] else None
 
     def __repr__(self):
         return f"<Launch of {self.kernel!r} on grid {self.grid}, block {self.block}>"
 
     def __call__(self, *arguments):
-        cdef uint64_t context_id
-        cdef bint has_context = read_context_id(&context_id)
-        cdef Function function = (<KernelBase?>self.kernel)._recent
-        cdef StreamBase stream = self.stream if self.stream is not None else scoped_stream()
-        cdef QueueBase queue = None
-        if stream is not None:
-            queue = stream._queue
-        elif function is not None and has_context and function.context._id == context_id:
-            queue = function.context._default_queue
-        if queue is None:
-            queue = current_queue()
-            has_context = False
-        if queue.closed or queue.context._closed:
-            queue.checked()
-        if function is None or function.context is not queue.context:
-            function = self.kernel._function_in(queue.context)
-
-        if has_context and queue.context._id == context_id:
-            self.run(function, queue, arguments)
-        else:
-            with queue.context._current():
-                self.run(function, queue, arguments)
-
-    cdef int run(self, Function function, QueueBase queue, tuple arguments) except -1:
         cdef uint64_t[STACK_WORDS] on_stack
         cdef uint64_t* words = on_stack
-        if len(arguments) != function.count:
-            raise self.kernel._count_error(function, len(arguments))
-        if function.words + function.count <= STACK_WORDS:
-            return self.convert_and_start(function, queue, arguments, words)
-        words = <uint64_t*>PyMem_Malloc((function.words + function.count) * sizeof(uint64_t))
-        if words == NULL:
-            raise MemoryError
-        try:
-            return self.convert_and_start(function, queue, arguments, words)
-        finally:
-            PyMem_Free(words)
-
-    cdef int convert_and_start(self, Function function, QueueBase queue, tuple arguments, uint64_t* words) except -1:
-        cdef void** pointers = <void**>(words + function.words)
-        cdef list unusual = None
-        cdef const Slot* slot
-        cdef uint64_t* word
-        cdef PyObject* value
         cdef Py_ssize_t index
-        cdef bint stored
-        for index in range(function.count):
-            slot, value = &function.slots[index], PyTuple_GET_ITEM(arguments, index)
-            pointers[index] = word = words + slot.first_word
-            if slot.conversion == POINTER:
-                stored = store_pointer(slot, <object>value, function.accepted[index], queue, word)
-            elif slot.conversion == INTEGER:
-                stored = store_integer(slot, <object>value, word)
-            else:
-                stored = slot.conversion != IN_PYTHON and store_real(slot, <object>value, word)
-            if stored:
-                continue
-            converted = self.kernel._convert(function, index, <object>value, queue)
-            if isinstance(converted, ArrayBase):
-                word[0] = (<ArrayBase>converted)._address
-                function.accepted[index] = (<ArrayBase>converted)._dtype
-                unusual = unusual or []
-                unusual.append((<ArrayBase>converted)._memory)
-            elif len(<bytes?>converted) == function.parameters[index].size:
-                memcpy(word, <const char*>converted, len(<bytes>converted))
-            else:
-                raise SystemError(f"argument {index + 1} was packed to the wrong size")
+        cdef StreamHolder chosen = choose_stream(self.stream, None, None)
+        cdef FunctionBase function = self.kernel.function_in(chosen.state.context)
+        if len(arguments) != function.count:
+            raise function.count_error(len(arguments))
+        if function.words + 2 * function.count > STACK_WORDS:
+            words = <uint64_t*>PyMem_Malloc((function.words + 2 * function.count) * sizeof(uint64_t))
+            if words == NULL:
+                raise MemoryError
+        # After the arguments come the pointers to them, and then the memory that each needs until the launch is queued.
+        cdef void** pointers = <void**>(words + function.words)
+        cdef PyObject** held = <PyObject**>(pointers + function.count)
+        memset(held, 0, function.count * sizeof(PyObject*))
+        try:
+            followers = convert(function, chosen.state, arguments, words, pointers, held)
+            if self.grid_size[0] and self.grid_size[1] and self.grid_size[2]:
+                self.start(function, chosen.state, pointers)
+            if followers is not None:
+                for follower in followers:
+                    (<StreamState>follower).wait_for(chosen.state)
+        finally:
+            for index in range(function.count):
+                Py_XDECREF(held[index])
+            if words != <uint64_t*>on_stack:
+                PyMem_Free(words)
 
-        if self._grid[0] == 0 or self._grid[1] == 0 or self._grid[2] == 0:
-            return 0
-        if self.shared_bytes > function.shared_limit:
-            self.kernel._allow_shared(function, self.shared_bytes)
-        use(function.module, queue)
-        self.start(function, queue, pointers)
-        if unusual is not None:
-            for memory in unusual:
-                memory.after_use(queue)
-        return 0
-
-    cdef int start(self, Function function, QueueBase queue, void** pointers) except -1:
+    cdef int start(self, FunctionBase function, StreamState stream, void** pointers) except -1:
         cdef cydriver.CUresult status
-        cdef bint is_plain = not self.cooperative and self._cluster[0] == 0
-        if is_plain:
-            with nogil:
-                status = cydriver.cuLaunchKernel(
-                    <cydriver.CUfunction>function.handle,
-                    self._grid[0], self._grid[1], self._grid[2], self._block[0], self._block[1], self._block[2],
-                    self.shared_bytes, <cydriver.CUstream>queue.handle, pointers, NULL,
-                )
-        else:
-            status = self.start_with_attributes(function, queue, pointers)
+        cdef bint is_plain = not self.cooperative and self.cluster_size[0] == 0
+        if self.shared_bytes > function.shared_limit:
+            function.allow_shared(self.shared_bytes)
+        function.module.use(stream)
+        cdef bint pushed = stream.begin_work()
+        try:
+            if is_plain:
+                with nogil:
+                    status = cydriver.cuLaunchKernel(
+                        <cydriver.CUfunction>function.handle,
+                        self.grid_size[0], self.grid_size[1], self.grid_size[2],
+                        self.block_size[0], self.block_size[1], self.block_size[2],
+                        self.shared_bytes, stream.handle, pointers, NULL,
+                    )
+            else:
+                status = self.start_with_attributes(function, stream, pointers)
+        finally:
+            leave(pushed)
         if status != 0:
-            name = "cuLaunchKernel" if is_plain else "cuLaunchKernelEx"
-            raise self.kernel._launch_error(function, self, <int>status, name)
+            raise function.launch_error(self, <int>status, "cuLaunchKernel" if is_plain else "cuLaunchKernelEx")
         return 0
 
-    cdef cydriver.CUresult start_with_attributes(self, Function function, QueueBase queue, void** pointers) except *:
+    cdef cydriver.CUresult start_with_attributes(
+        self, FunctionBase function, StreamState stream, void** pointers
+    ) except *:
         cdef cydriver.CUlaunchConfig config
         cdef cydriver.CUlaunchAttribute[2] attributes
         cdef cydriver.CUlaunchAttribute* attribute = attributes
@@ -347,16 +313,55 @@ cdef class Launch:
             attribute.id = cydriver.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
             attribute.value.cooperative = 1
             attribute += 1
-        if self._cluster[0]:
+        if self.cluster_size[0]:
             attribute.id = cydriver.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-            attribute.value.clusterDim.x = self._cluster[0]
-            attribute.value.clusterDim.y = self._cluster[1]
-            attribute.value.clusterDim.z = self._cluster[2]
+            attribute.value.clusterDim.x = self.cluster_size[0]
+            attribute.value.clusterDim.y = self.cluster_size[1]
+            attribute.value.clusterDim.z = self.cluster_size[2]
             attribute += 1
-        config.gridDimX, config.gridDimY, config.gridDimZ = self._grid[0], self._grid[1], self._grid[2]
-        config.blockDimX, config.blockDimY, config.blockDimZ = self._block[0], self._block[1], self._block[2]
-        config.sharedMemBytes, config.hStream = self.shared_bytes, <cydriver.CUstream>queue.handle
+        config.gridDimX, config.gridDimY, config.gridDimZ = self.grid_size[0], self.grid_size[1], self.grid_size[2]
+        config.blockDimX, config.blockDimY = self.block_size[0], self.block_size[1]
+        config.blockDimZ = self.block_size[2]
+        config.sharedMemBytes, config.hStream = self.shared_bytes, stream.handle
         config.attrs, config.numAttrs = attributes, attribute - attributes
         with nogil:
             status = cydriver.cuLaunchKernelEx(&config, <cydriver.CUfunction>function.handle, pointers, NULL)
         return status
+
+
+cdef list convert(
+    FunctionBase function, StreamState stream, tuple arguments, uint64_t* words, void** pointers, PyObject** held
+):
+    """Store the arguments and make their arrays ready. Return the streams that must wait for the launch, if any."""
+    cdef list followers = None
+    cdef const Slot* slot
+    cdef uint64_t* word
+    cdef Array array
+    cdef Py_ssize_t index
+    for index in range(function.count):
+        slot, value = &function.slots[index], <object>PyTuple_GET_ITEM(arguments, index)
+        pointers[index] = word = words + slot.first_word
+        if slot.conversion == POINTER:
+            if value is None:
+                word[0] = 0
+                continue
+            array = <Array>value if type(value) is Array else cuda_array(value, stream)
+            if array is not None:
+                memory = checked_memory(function, index, array)
+                Py_INCREF(memory)
+                held[index], word[0] = <PyObject*>memory, array.layout.address
+                follower = memory.use(stream)
+                if follower is not None:
+                    followers = followers or []
+                    followers.append(follower)
+                continue
+        elif slot.conversion == INTEGER:
+            if store_integer(slot, value, word):
+                continue
+        elif slot.conversion != IN_PYTHON and store_real(slot, value, word):
+            continue
+        packed = function.pack(index, value)
+        if len(<bytes?>packed) != function.parameters[index].size:
+            raise SystemError(f"argument {index + 1} was packed to the wrong size")
+        memcpy(word, <const char*>packed, len(<bytes>packed))
+    return followers

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from .._compiler.image import Image, is_ptx
 from .._compiler.source import encode
-from .._execution.context import current_context
+from .._execution import current_context
 from .program import LoadedProgram, Program
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from .._compiler.headers import Headers
 from .._compiler.image import Image, written_name
 from .._compiler.inputs import CompileInputs, LinkInput, TranslationUnit
 from .._compiler.source import decode, kernel_declarations
-from .._execution.context import Context, current_context
+from .._execution import Context, current_context
 from .._signature.ctype import CType, outside_templates
 from .._signature.parameter import parameter_for
 from .._signature.signature import address_expression, count_types, read_types, type_expression
@@ -181,7 +181,7 @@ class CompiledProgram(Program):
         types = read_types(self._build(self._target(context), questions=[question]).lowered.get(question, ""))
         return types[0] if types else None
 
-    def _parameter_names(self, name: str) -> Sequence[str]:
+    def parameter_names(self, name: str) -> Sequence[str]:
         declared = [each for unit in self._inputs.units for each in kernel_declarations(unit.source)]
         names = {each.parameter_names for each in declared if each.name == name.partition("<")[0].strip()}
         return names.pop() if len(names) == 1 else ()

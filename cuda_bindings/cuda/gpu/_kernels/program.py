@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import contextlib
-import re
 import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from cuda.bindings import driver
-
 from .._compiler.image import Image, SymbolIndex
-from .._execution.context import Context, current_context
-from .._memory.allocation import Memory
-from .._memory.array import Array
-from .._memory.layout import ShapeLike, checked_dtype, packed, resolve_shape
-from .._memory.transfer import Region
+from .._execution import Context, current_context
+from .._memory import Array
+from .._memory.layout import checked_dtype, resolve_shape
 from .._signature import signature as signatures
 from .._signature.ctype import BFLOAT16, CType, split_function
 from .._signature.parameter import Parameter
-from ..errors import ClosedError, CudaError, call
+from ..errors import ClosedError
 from . import stored
-from .kernel import Kernel, Resolved
-from .module import Module
+from .function import Resolved
+from .kernel import Kernel
+from .module import Module, Modules
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
+
+    from .._memory.layout import ShapeLike
 
 
 class KernelLocation(NamedTuple):
@@ -50,7 +47,7 @@ class Program:
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
-        self._modules: dict[tuple[Context, Image], Module] = {}
+        self._modules = Modules()
         self._kernels: dict[tuple[str, str | None], Kernel] = {}
         self._fatbin_kernels: dict[int, SymbolIndex] = {}
         self._closed = False
@@ -78,7 +75,8 @@ class Program:
     def _variable_type(self, name: str, context: Context) -> CType | None:
         return None
 
-    def _parameter_names(self, name: str) -> Sequence[str]:
+    # This and `resolve` are what a Kernel asks of its program. They are not for users.
+    def parameter_names(self, name: str) -> Sequence[str]:
         return ()
 
     def _kernel_index(self, context: Context | None) -> SymbolIndex:
@@ -100,13 +98,9 @@ class Program:
     def _module(self, context: Context, image: Image) -> Module:
         with self._lock:
             self._require_open()
-            if (context, image) not in self._modules:
-                self._modules = {key: module for key, module in self._modules.items() if not key[0]._closed}
-                with _explaining_newer_ptx(image):
-                    self._modules[context, image] = Module(context, image)
-            return self._modules[context, image]
+            return self._modules.load(context, image)
 
-    def _resolve(self, name: str, signature: str | None, context: Context) -> Resolved:
+    def resolve(self, name: str, signature: str | None, context: Context) -> Resolved:
         with self._lock:
             self._require_open()
             image, symbol, parameters = self._locate(name, context)
@@ -147,7 +141,7 @@ class Program:
             if (name, signature) not in self._kernels:
                 self._locate(name, None)
                 if signature is not None:
-                    self._resolve(name, signature, current_context())
+                    self.resolve(name, signature, current_context())
                 self._kernels[name, signature] = Kernel(self, name, signature)
             return self._kernels[name, signature]
 
@@ -182,16 +176,16 @@ class Program:
         count, left_over = divmod(size, element.itemsize)
         if left_over:
             raise ValueError(f"{name} has {size} bytes, which is not a whole number of {element}")
-        layout = packed(resolve_shape(natural_shape if shape is None else shape, count), element, "C", address)
-        return Array._of(Region(Memory(context, "device", address, [module].clear), layout))
+        return module.view(address, resolve_shape(natural_shape if shape is None else shape, count), element)
 
     def close(self) -> None:
         """Unload the code, once no queued launch, graph or variable needs it."""
         with self._lock:
             self._closed = True
             for kernel in self._kernels.values():
-                kernel._unload()
-            self._kernels, self._modules = {}, {}
+                kernel.unload()
+            self._kernels = {}
+            self._modules.clear()
 
     def __enter__(self) -> Self:
         return self
@@ -213,21 +207,6 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<{'closed ' if self._closed else ''}Program {self.name}>"
-
-
-@contextlib.contextmanager
-def _explaining_newer_ptx(image: Image) -> Iterator[None]:
-    try:
-        yield
-    except CudaError as error:
-        if error.code != driver.CUresult.CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-            raise
-        major, minor = divmod(call(driver.cuDriverGetVersion) // 10, 100)
-        version = re.search(rb"(?m)^\.version\s+([\d.]+)", image.data)
-        ptx = f"PTX {version[1].decode()}" if version else "PTX"
-        cause = f"It holds {ptx}, and the driver supports CUDA {major}.{minor}."
-        remedy = f"Use NVRTC or nvcc {major}.{minor}, or gpu.compile() without arch='compute_...', which makes a cubin."
-        raise error.with_detail(f"Could not load {image.name}. {cause} {remedy}") from None
 
 
 def _natural_layout(ctype: CType | None, dtype: DTypeLike | None, size: int) -> tuple[np.dtype[Any], tuple[int, ...]]:

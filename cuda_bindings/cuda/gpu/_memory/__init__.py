@@ -1,1 +1,5 @@
-"""Allocations, arrays, and copies between them."""
+"""Arrays, their memory, copies, and exchange with other libraries."""
+
+from .core import Array, alloc, as_array, from_device, from_pointer, to_device
+
+__all__ = ["Array", "alloc", "as_array", "from_device", "from_pointer", "to_device"]

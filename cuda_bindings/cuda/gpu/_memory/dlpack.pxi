@@ -1,17 +1,14 @@
-# cython: language_level=3, auto_pickle=False
-"""DLPack capsules, as version 1 of the DLPack specification lays them out."""
-
-from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New, PyCapsule_SetName
-from cpython.ref cimport Py_DECREF, Py_INCREF
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
-from libc.stdlib cimport calloc, free
-
-cdef extern from "Python.h":
-    bint interpreter_is_running "Py_IsInitialized" () nogil
+# DLPack capsules, as version 1 of the DLPack specification lays them out.
 
 cdef enum:
     READ_ONLY = 1
     IS_COPY = 2
+
+cdef enum:
+    DLPACK_CPU = 1
+    DLPACK_CUDA = 2
+    DLPACK_PINNED = 3
+    DLPACK_MANAGED = 13
 
 cdef struct Tensor:
     void* data
@@ -39,7 +36,7 @@ cdef struct Versioned:
     Tensor tensor
 
 
-cdef void delete(void* managed, void* owner) noexcept nogil:
+cdef void delete_tensor(void* managed, void* owner) noexcept nogil:
     free(managed)
     if interpreter_is_running():
         with gil:
@@ -47,11 +44,11 @@ cdef void delete(void* managed, void* owner) noexcept nogil:
 
 
 cdef void delete_unversioned(Unversioned* managed) noexcept nogil:
-    delete(managed, managed.owner)
+    delete_tensor(managed, managed.owner)
 
 
 cdef void delete_versioned(Versioned* managed) noexcept nogil:
-    delete(managed, managed.owner)
+    delete_tensor(managed, managed.owner)
 
 
 cdef void delete_unconsumed(object capsule) noexcept:
@@ -61,12 +58,9 @@ cdef void delete_unconsumed(object capsule) noexcept:
         delete_unversioned(<Unversioned*>PyCapsule_GetPointer(capsule, "dltensor"))
 
 
-def export(
-    owner, uintptr_t address, tuple device, tuple element, tuple shape, tuple strides,
-    *, bint versioned, bint readonly, bint is_copy,
-):
-    """Return a capsule that keeps `owner` alive. `element` is (code, bits), and `strides` count elements."""
-    cdef int axis, ndim = len(shape)
+cdef object new_capsule(owner, Layout layout, uint64_t address, tuple device, bint versioned, uint64_t flags):
+    """Return a capsule that keeps `owner` alive, for elements that lie as in `layout` but from `address`."""
+    cdef int axis, ndim = len(layout.shape)
     cdef size_t header = sizeof(Versioned) if versioned else sizeof(Unversioned)
     cdef char* block = <char*>calloc(1, header + 2 * ndim * sizeof(int64_t))
     cdef Versioned* new = <Versioned*>block
@@ -75,19 +69,20 @@ def export(
         raise MemoryError
     cdef Tensor* tensor = &new.tensor if versioned else &old.tensor
     try:
-        tensor.data = <void*>address
+        tensor.data = <void*>address if layout.size else NULL
         tensor.device_type, tensor.device_id = device
-        tensor.code, tensor.bits = element
+        tensor.code, tensor.bits = elements.to_dlpack(layout.dtype)
         tensor.lanes = 1
         tensor.ndim = ndim
         tensor.shape = <int64_t*>(block + header)
         tensor.strides = tensor.shape + ndim
         for axis in range(ndim):
-            tensor.shape[axis] = shape[axis]
-            tensor.strides[axis] = strides[axis]
+            tensor.shape[axis] = layout.shape[axis]
+            tensor.strides[axis], left_over = divmod(layout.strides[axis], <object>layout.itemsize)
+            if left_over and tensor.shape[axis] > 1:
+                raise BufferError(f"DLPack cannot describe strides {layout.strides}, which are not whole elements")
         if versioned:
-            new.major = 1
-            new.flags = (READ_ONLY if readonly else 0) | (IS_COPY if is_copy else 0)
+            new.major, new.minor, new.flags = 1, 1, flags
             new.owner = <void*>owner
             new.deleter = delete_versioned
             capsule = PyCapsule_New(block, "dltensor_versioned", delete_unconsumed)
@@ -102,34 +97,47 @@ def export(
     return capsule
 
 
-cdef class Imported:
-    """A consumed capsule, whose producer keeps the memory until this object dies."""
+cdef dict dlpack_dtypes = {}
+
+
+@cython.final
+cdef class ConsumedCapsule:
+    """Its producer keeps the memory until this object dies."""
 
     cdef Versioned* versioned
     cdef Unversioned* unversioned
-    cdef readonly object address, shape, strides, element
-    cdef readonly bint readonly
+    cdef Tensor* tensor
+    cdef bint is_readonly
 
-    def __cinit__(self, capsule):
-        cdef Tensor* tensor
+    cdef int consume(self, capsule) except -1:
         if PyCapsule_IsValid(capsule, "dltensor_versioned"):
             self.versioned = <Versioned*>PyCapsule_GetPointer(capsule, "dltensor_versioned")
             PyCapsule_SetName(capsule, "used_dltensor_versioned")
             if self.versioned.major != 1:
                 raise BufferError(f"DLPack version {self.versioned.major} is not supported; version 1 is")
-            tensor = &self.versioned.tensor
-            self.readonly = self.versioned.flags & READ_ONLY
+            self.tensor, self.is_readonly = &self.versioned.tensor, self.versioned.flags & READ_ONLY
         elif PyCapsule_IsValid(capsule, "dltensor"):
             self.unversioned = <Unversioned*>PyCapsule_GetPointer(capsule, "dltensor")
             PyCapsule_SetName(capsule, "used_dltensor")
-            tensor = &self.unversioned.tensor
+            self.tensor = &self.unversioned.tensor
         else:
             raise BufferError(f"__dlpack__ gave {capsule!r}, which is not an unused DLPack capsule")
-        self.address = <uintptr_t>tensor.data + tensor.byte_offset
-        self.element = (tensor.code, tensor.bits, tensor.lanes)
-        self.shape = tuple([tensor.shape[axis] for axis in range(tensor.ndim)])
-        if tensor.strides != NULL:
-            self.strides = tuple([tensor.strides[axis] for axis in range(tensor.ndim)])
+        return 0
+
+    @cython.overflowcheck(True)
+    cdef Layout layout(self):
+        cdef Tensor* tensor = self.tensor
+        cdef int axis
+        cdef uint64_t address = <uintptr_t>tensor.data + tensor.byte_offset
+        key = <uint32_t>tensor.lanes << 16 | <uint32_t>tensor.bits << 8 | tensor.code
+        dtype = dlpack_dtypes.get(key)
+        if dtype is None:
+            dtype = dlpack_dtypes[key] = elements.from_dlpack(tensor.code, tensor.bits, tensor.lanes)
+        shape = checked_shape(tuple([tensor.shape[axis] for axis in range(tensor.ndim)]))
+        if tensor.strides == NULL:
+            return packed(shape, dtype, "C", address)
+        strides = [tensor.strides[axis] * <int64_t>(tensor.bits // 8) for axis in range(tensor.ndim)]
+        return described(address, shape, tuple(strides), dtype)
 
     def __dealloc__(self):
         if self.versioned != NULL and self.versioned.deleter != NULL:

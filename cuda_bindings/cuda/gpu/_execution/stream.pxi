@@ -1,0 +1,205 @@
+# Streams, as users see them.
+
+cdef class Stream(StreamHolder):
+    """Stream(*, priority=0, non_blocking=False)\n--\n
+    A new stream in the current context.
+
+    A lower `priority` runs first; see `priority_range`. Unless it is `non_blocking`, the stream is ordered with the
+    default stream. ``with stream`` makes it current in this thread or asyncio task; leaving the block neither waits
+    for it nor closes it. ``await stream`` waits, without blocking, for the work queued so far.
+    """
+
+    cdef dict __dict__
+    cdef object __weakref__
+
+    def __init__(self, *, priority=0, bint non_blocking=False):
+        if self.state is not None:
+            raise TypeError("the Stream was already created. Make a new one.")
+        if PyNumber_Index(priority):
+            least, greatest = self.priority_range()
+            if not greatest <= priority <= least:
+                raise ValueError(f"priority {priority} is outside this device's range, {least} to {greatest} (first)")
+        context = current_state()
+        self.keeper = context.public()
+        self.state = create_stream(context, priority, non_blocking)
+
+    @staticmethod
+    def from_handle(handle):
+        """Borrow a driver stream, which must stay valid while work is queued through the result."""
+        return borrow_stream(int(handle), None)
+
+    @staticmethod
+    def priority_range():
+        """Return the least and the greatest priority of the current device, such as ``(0, -5)``."""
+        with current_state().current():
+            return call(driver.cuCtxGetStreamPriorityRange)
+
+    @property
+    def handle(self):
+        """The driver's handle."""
+        self.state.require_open()
+        return stream_handle_type(<uintptr_t>self.state.handle)
+
+    @property
+    def context(self):
+        """The context that the stream's work runs in."""
+        return self.keeper
+
+    @property
+    def device(self):
+        """The device that the stream's work runs on."""
+        return self.keeper.device
+
+    @property
+    def priority(self):
+        """The stream's priority."""
+        with self.state.context.current():
+            return int(call(driver.cuStreamGetPriority, self.handle))
+
+    @property
+    def closed(self):
+        """Whether the stream or its context has been closed."""
+        return self.state.closed or self.state.context.closed
+
+    @property
+    def done(self):
+        """Whether all queued work has finished."""
+        cdef StreamState state = self.state
+        state.require_open()
+        state.refuse_capture("query a stream")
+        with state.context.current():
+            with nogil:
+                status = cydriver.cuStreamQuery(state.handle)
+        return is_finished(status, "cuStreamQuery")
+
+    def synchronize(self):
+        """Wait for all queued work."""
+        self.state.require_open()
+        self.state.synchronize()
+        collect(True)
+
+    def record(self, event=None):
+        """Record `event`, or a new one, after the work queued so far, and return it."""
+        if event is None:
+            event = Event.__new__(Event)
+        elif not isinstance(event, Event):
+            raise TypeError(f"expected an Event, got {type(event).__name__}")
+        self.state.require_open()
+        (<Event>event).record_on(self.state)
+        return event
+
+    def wait(self, dependency=None, /, *others):
+        """Make later work wait for events, or for the work now queued on other streams. The host does not wait."""
+        self.state.require_open()
+        wait_for_all(self.state, dependency)
+        if others:
+            wait_for_all(self.state, others)
+
+    def add_callback(self, function, /, *args):
+        """Call ``function(*args)`` on a driver thread after the work queued so far. Later work waits for it.
+
+        It must not use CUDA. An exception goes to ``sys.unraisablehook``.
+        """
+        cdef StreamState state = self.state
+        callback = functools.partial(function, *args)
+        state.require_open()
+        capture = state.capture()
+        if capture is not None:
+            capture.hold(callback)
+        # A callback may wait for anything, so a milestone must never be put off until after it.
+        state.marker_at(state.end_milestone())
+        cdef bint pushed = state.begin_work()
+        try:
+            launch_callback(state.handle, callback, capture is None)
+        finally:
+            leave(pushed)
+
+    def close(self):
+        """Destroy the stream, or let go of a borrowed one. Queued work still runs. The default stream stays open."""
+        if self.state is not None:
+            close_stream(self.state)
+
+    def __await__(self):
+        cdef Event event = Event.__new__(Event)
+        self.state.require_open()
+        self.state.refuse_capture("await a stream")
+        event.replace(self.state.marker())
+        return until_done(event)
+
+    def __cuda_stream__(self):
+        self.state.require_open()
+        return 0, <uintptr_t>self.state.handle
+
+    def __enter__(self):
+        self.state.require_open()
+        enter_scope(self)
+        return self
+
+    def __exit__(self, *exception):
+        leave_scope()
+
+    def __eq__(self, other):
+        if not isinstance(other, Stream):
+            return NotImplemented
+        cdef StreamState theirs = (<Stream>other).state
+        return self.state.context is theirs.context and self.state.handle == theirs.handle
+
+    def __hash__(self):
+        return hash(<uintptr_t>self.state.handle)
+
+    def __reduce__(self):
+        raise TypeError("a Stream belongs to one process and cannot be pickled or copied")
+
+    def __repr__(self):
+        cdef uintptr_t handle = <uintptr_t>self.state.handle
+        condition = "closed " if self.closed else "default " if handle == LEGACY_STREAM else ""
+        return f"<{condition}Stream {handle:#x} on device {self.state.context.ordinal}>"
+
+
+cdef Stream wrap_stream(StreamState state):
+    cdef Stream stream = Stream.__new__(Stream)
+    stream.keeper, stream.state = state.context.public(), state
+    return stream
+
+
+cdef Stream borrow_stream(uintptr_t handle, owner):
+    cdef cydriver.CUstreamCaptureStatus capturing = cydriver.CU_STREAM_CAPTURE_STATUS_NONE
+    device_count()
+    cdef StreamState state = borrowed_stream(current_state() if handle <= PER_THREAD_STREAM else None, <CUstream>handle)
+    if state.is_borrowed and state.capture() is None:
+        with state.context.current():
+            with nogil:
+                status = cydriver.cuStreamIsCapturing(state.handle, &capturing)
+        check(status, "cuStreamIsCapturing")
+        if capturing:
+            raise Error(
+                "the stream is capturing another library's graph, which could not keep arrays alive. Use gpu.capture()."
+            )
+    if state.is_borrowed:
+        state.owner = owner
+    return wrap_stream(state)
+
+
+def default_stream():
+    """Return the current context's default (legacy) stream."""
+    return wrap_stream(default_state(current_state()))
+
+
+def current_stream():
+    """Return the stream of the innermost ``with stream`` in this thread or task, or else the default stream."""
+    stream = scoped_stream()
+    return default_stream() if stream is None else stream
+
+
+def as_stream(stream):
+    """Return a Stream for a ``CUstream`` or any object with ``__cuda_stream__``, which it keeps alive."""
+    if isinstance(stream, Stream):
+        return stream
+    if isinstance(stream, stream_handle_type):
+        return borrow_stream(int(stream), None)
+    if not hasattr(stream, "__cuda_stream__"):
+        raise TypeError(
+            f"expected a Stream or an object with __cuda_stream__, got {type(stream).__name__}. "
+            "For a raw handle, use gpu.Stream.from_handle()."
+        )
+    return borrow_stream(foreign_handle(stream), stream)

@@ -1,0 +1,127 @@
+# Which stream an operation goes to: the one that it names, that of a `with` block, or the default stream.
+
+cdef object scope_variable = ContextVar("cuda.gpu scope", default=None)
+cdef object stream_handle_type = driver.CUstream
+
+
+cdef class StreamHolder:
+    """Keeps a stream open. That of a borrowed stream must live until the work is queued, and then leaves a marker."""
+
+    def __del__(self):
+        if self.state is not None:
+            close_stream(self.state)
+
+
+cdef void close_stream(StreamState state) noexcept:
+    with cython.critical_section(state):
+        if state.closed or <uintptr_t>state.handle == LEGACY_STREAM:
+            return
+        state.closed = True
+    submit(state)
+
+
+cdef StreamHolder holding(StreamState state):
+    cdef StreamHolder holder = StreamHolder.__new__(StreamHolder)
+    holder.state = state
+    return holder
+
+
+@cython.final
+cdef class DefaultStream(ContextPart):
+    cdef StreamHolder holder
+
+    cdef int start(self, ContextState context) except -1:
+        self.holder = holding(new_stream_state(context, <CUstream>LEGACY_STREAM))
+        return 0
+
+
+@cython.final
+cdef class HousekeepingStream(ContextPart):
+    """For waits and frees, which would delay unrelated work on any of the user's streams."""
+
+    cdef StreamHolder holder
+
+    cdef int start(self, ContextState context) except -1:
+        self.holder = holding(create_stream(context, 0, True))
+        return 0
+
+
+cdef StreamState default_state(ContextState context):
+    return (<DefaultStream>context.part(DefaultStream)).holder.state
+
+
+cdef StreamState housekeeping_state(ContextState context):
+    return (<HousekeepingStream>context.part(HousekeepingStream)).holder.state
+
+
+@cython.final
+cdef class Scope:
+    """One ``with`` block. Scopes are immutable, so a task that inherits them cannot disturb its parent's."""
+
+    cdef StreamHolder stream
+    cdef Scope outer
+
+
+cdef int enter_scope(StreamHolder stream) except -1:
+    cdef Scope scope = Scope.__new__(Scope)
+    scope.stream, scope.outer = stream, get_value(scope_variable)
+    scope_variable.set(scope)
+    return 0
+
+
+cdef int leave_scope() except -1:
+    cdef Scope scope = get_value(scope_variable)
+    # None when a generator that entered the block is finished by another thread or task.
+    if scope is not None:
+        scope_variable.set(scope.outer)
+    return 0
+
+
+cdef StreamHolder scoped_stream():
+    scope = get_value(scope_variable)
+    return None if scope is None else (<Scope>scope).stream
+
+
+cdef int refuse_current_capture(str action) except -1:
+    cdef StreamHolder stream = scoped_stream()
+    return 0 if stream is None else stream.state.refuse_capture(action)
+
+
+cdef StreamHolder choose_stream(stream, wait_for, ContextState home):
+    """Return the open stream for an operation that takes ``stream=`` and ``wait_for=``.
+
+    `home` is the context of what it works on, which need not be the current one, or None for new work.
+    """
+    cdef StreamHolder chosen
+    if stream is not None:
+        chosen = <StreamHolder>(stream if isinstance(stream, StreamHolder) else as_stream(stream))
+    else:
+        chosen = scoped_stream()
+        if chosen is None or not (home is None or chosen.state.context is home or chosen.state.capture() is not None):
+            chosen = (<DefaultStream>(current_state() if home is None else home).part(DefaultStream)).holder
+    chosen.state.require_open()
+    if wait_for is not None:
+        wait_for_all(chosen.state, wait_for)
+    return chosen
+
+
+cdef inline int wait_for_all(StreamState stream, dependencies) except -1:
+    if not isinstance(dependencies, Event):
+        return wait_for_streams_and_lists(stream, dependencies)
+    marker = open_marker(<Event>dependencies)
+    return 0 if marker is None else stream.wait(marker)
+
+
+cdef int wait_for_streams_and_lists(StreamState stream, dependencies) except -1:
+    cdef StreamHolder other
+    if isinstance(dependencies, stream_handle_type) or hasattr(dependencies, "__cuda_stream__"):
+        other = choose_stream(dependencies, None, None)
+        stream.wait_for(other.state)
+    elif isinstance(dependencies, Iterable) and not (
+        isinstance(dependencies, (str, bytes)) or hasattr(type(dependencies), "__cuda_array_interface__")
+    ):
+        for dependency in dependencies:
+            wait_for_all(stream, dependency)
+    elif dependencies is not None:
+        raise TypeError(f"can wait for events and streams, not for {type(dependencies).__name__}")
+    return 0

@@ -1,0 +1,13 @@
+from contextlib import AbstractContextManager
+
+from cuda.bindings import driver
+
+from .._execution.core import Dependencies, StreamLike
+
+class Graph:
+    @property
+    def handle(self) -> driver.CUgraphExec: ...
+    def launch(self, stream: StreamLike | None = None, *, wait_for: Dependencies = None) -> None: ...
+    def close(self) -> None: ...
+
+def capture(stream: StreamLike | None = None) -> AbstractContextManager[Graph, None]: ...
