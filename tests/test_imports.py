@@ -21,7 +21,7 @@ ORDER = {
         "report generate build __main__",
     ],
     "cuda.gpu": [
-        "errors _core",
+        "errors",
         "_execution",
         "_memory",
         "_signature",
