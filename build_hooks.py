@@ -26,7 +26,7 @@ from codegen import release, stamp
 from codegen.build import SOURCE, Build
 from codegen.errors import GeneratorError
 from codegen.library import Library, load_libraries
-from codegen.read.toolkit import check_toolkit
+from codegen.read.toolkit import Headers, check_toolkit
 
 # isort: split
 from cuda.toolchain import ToolchainError  # importable once codegen has put the source tree on the path
@@ -47,7 +47,9 @@ _DEVELOPMENT = [
     "mypy",
     "numba-cuda==0.30.4",
     "numpy<2.5",  # numba-cuda uses numpy.row_stack
+    "nvidia-ml-py",
     "psutil",
+    "pycxxfilt",
     "pyclibrary==0.3.0",
     "pytest",
     "pytest-xdist",
@@ -70,6 +72,10 @@ def _listed(name: str, separator: str) -> list[str]:
 
 def _libraries() -> list[Library]:
     return load_libraries(_listed("libraries", r"[,\s]+") or re.findall(r"\w+", os.environ.get("TENON_LIBRARIES", "")))
+
+
+def _headers() -> Headers:
+    return check_toolkit(_listed("cuda-root", os.pathsep), _libraries(), insist=False)
 
 
 def _hook(function: Callable[..., Any], settings_position: int) -> Callable[..., Any]:
@@ -111,8 +117,7 @@ build_sdist = _hook(build_meta.build_sdist, 1)
 
 @functools.cache
 def _build() -> Build:
-    libraries = _libraries()
-    build = Build(check_toolkit(_listed("cuda-root", os.pathsep), libraries), libraries)
+    build = Build(_headers(), _libraries())
     build.generate()
     return build
 
@@ -148,20 +153,19 @@ class CompileModules(build_ext):
 
 def setup_arguments() -> dict[str, Any]:
     """Return what setup.py passes to setuptools: everything that depends on the toolkit."""
-    libraries = {library.name: library for library in load_libraries()}
-    toolkit = (
-        release.PINNED_TOOLKIT if _is_sdist else check_toolkit(_listed("cuda-root", os.pathsep), _libraries()).version
-    )
+    libraries = {library.name: library for library in load_libraries() if library.is_for()}
+    toolkit = release.PINNED_TOOLKIT if _is_sdist else _headers().version
 
     def wheels(*names: str) -> list[str]:
-        return [wheel for name in names for wheel in release.wheel_requirements(libraries[name].wheels, toolkit)]
+        return [wheel for name in names for wheel in release.wheel_requirements(libraries[name], toolkit)]
 
-    cccl = release.wheel_requirements({"13": ["nvidia-cuda-cccl"], "12": ["nvidia-cuda-cccl-cu12"]}, toolkit)
-    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "runtime"), *cccl, "lz4", "numpy>=1.26", "zstandard"]
+    cccl = f"nvidia-cuda-cccl{'-cu12' * (toolkit < 13000)}=={toolkit // 1000}.*"
+    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "nvfatbin", "runtime"), cccl, "lz4", "numpy>=1.26", "zstandard"]
     core = "cuda-core==1.2.2" if 13000 <= toolkit < 13050 else "cuda-core==1.3.1"  # which refuses those releases
+    demangler = "pycxxfilt; sys_platform == 'win32'"
     return {
         "version": release.package_version(toolkit),
-        "install_requires": ["cuda-pathfinder>=1.4.2", "filelock", "platformdirs", wheels("runtime")[0]],
+        "install_requires": ["cuda-pathfinder>=1.4.2", "filelock", "platformdirs", demangler, wheels("runtime")[0]],
         "extras_require": {"all": everything, "dev": sorted({*everything, *wheels(*libraries), core, *_DEVELOPMENT})},
         # Only tells setuptools that the wheel is platform-specific.
         "ext_modules": [Extension("cuda.bindings._core", [])],

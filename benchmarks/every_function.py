@@ -13,8 +13,7 @@ import null_driver
 from turns import on_null_driver, output
 
 from codegen.library import load_libraries
-from codegen.model import Model, Named, Pointer
-from codegen.plan.roles import pointee
+from codegen.model import Model, Named, Pointer, pointee
 from codegen.read.load import load_models
 from support.calls import Case, CaseMaker
 

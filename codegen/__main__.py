@@ -11,9 +11,10 @@ from cuda.toolchain import ToolchainError, find_toolkit
 
 from . import stamp
 from .errors import GeneratorError
-from .generate import plan_all, render
+from .generate import plan_all, render, stand_ins
 from .library import OWN_INCLUDE, load_libraries
-from .read.load import load_models
+from .read.load import load_models, read_toolkit
+from .read.toolkit import check_toolkit
 from .report import api_report, differences
 
 
@@ -34,7 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     for name in ("old_root", "new_root"):
         diff.add_argument(name, metavar=name.upper(), help="a root, or several separated as in PATH")
     for command in (generate, check, report, diff):
-        command.add_argument("--library", action="append", default=[], help="only this library; repeatable")
+        command.add_argument(
+            "--library", action="append", default=[], help="only this library, or TOML file; repeatable"
+        )
     return parser
 
 
@@ -53,18 +56,20 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.command == "diff":
         _diff(arguments.old_root.split(":"), arguments.new_root.split(":"), arguments.library)
         return 0
-    models = load_models(arguments.cuda_root, arguments.library)
-    plans = plan_all(models, load_libraries(models))
+    libraries = load_libraries(arguments.library)
+    headers = check_toolkit(arguments.cuda_root, libraries, insist=bool(arguments.library))
+    models = read_toolkit(headers, libraries)
+    plans = plan_all(models, libraries)
     if arguments.command == "report":
         print(api_report(plans), end="")
         return 0
-    files = render(models, plans)
+    files = render(models, plans) | stand_ins(headers, libraries)
     if arguments.command == "generate":
         written = stamp.save(arguments.out, files)
         print(f"{written} files written, {len(files) - written} unchanged, in {arguments.out}")
         for plan in plans:
             if plan.unbound:
-                print(f"{plan.name}: {len(plan.unbound)} functions are unbound; see api-report.txt")
+                print(f"{plan.name}: {len(plan.unbound)} declarations are unbound; see api-report.txt")
         return 0
     found = list(stamp.problems(arguments.out, files))
     print(

@@ -66,25 +66,28 @@ class Build:
         self.header_digests = {
             library.name: digest(run_preprocessor(headers, library, ["-P", "-C", "-dD"], include_lines(library)))
             for library in libraries
+            if library.name not in headers.left_out
         }
 
     def generation_key(self) -> str:
         """Return a digest of everything that the generated files depend on."""
-        inputs = [*(PROJECT_ROOT / "codegen").rglob("*.py"), *HEADERS.glob("*.toml")]
+        inputs = [*(PROJECT_ROOT / "codegen").rglob("*.py"), *HEADERS.rglob("*.toml")]
         inputs += [path for area in ("driver", "runtime") for path in (SOURCE / "cuda/sim" / area).rglob("*.py")]
-        return digest(*self.header_digests.values(), *(path.read_bytes() for path in sorted(inputs)))
+        headers = (*self.header_digests.values(), *self.headers.left_out.values())
+        return digest(*headers, *(path.read_bytes() for path in sorted(inputs)))
 
     def generate(self) -> None:
         """Bring the generated files up to date."""
         key = self.generation_key()
         record = self.folder / "generated.key"
         if not record.is_file() or record.read_text(errors="replace") != key + self._output_digest():
-            from .generate import plan_all, render  # loading the parser takes most of a second
-            from .read.load import load_model
+            from .generate import plan_all, render, stand_ins  # loading the parser takes most of a second
+            from .read.load import read_toolkit
 
             announce("reading the CUDA headers")
-            models = {library.name: load_model(self.headers, library) for library in self.libraries}
-            stamp.save(self.generated, render(models, plan_all(models, self.libraries)))
+            models = read_toolkit(self.headers, self.libraries)
+            files = render(models, plan_all(models, self.libraries))
+            stamp.save(self.generated, files | stand_ins(self.headers, self.libraries))
             record.write_text(key + self._output_digest())
 
     def _output_digest(self) -> str:

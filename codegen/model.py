@@ -66,6 +66,7 @@ class Field:
     offset: int = 0
     size: int = 0
     doc: str = ""
+    bits: range | None = None  # of a bit-field, counted from the lowest at `offset`
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ class Model:
     functions: Mapping[str, Function]
     constants: Mapping[str, Constant] = field(default_factory=dict)
     scalars: Mapping[str, Scalar] = field(default_factory=dict)  # built-in and standard types, and enum tags
+    borrowed: Mapping[str, str] = field(default_factory=dict)  # by header, the other library that it belongs to
+    unread: Mapping[str, str] = field(default_factory=dict)  # by name, why a declaration is not in the model
 
     def resolve(self, ctype: CType) -> CType:
         """Follow typedefs at the outermost level, keeping const."""
@@ -163,6 +166,23 @@ class Model:
         resolved = self.resolve(ctype)
         return self.scalars.get(resolved.name) if isinstance(resolved, Named) else None
 
+    def is_integer(self, ctype: CType | None) -> bool:
+        """Say whether a type is an integer, and not an enum."""
+        scalar = ctype and self.scalar(ctype)
+        return bool(ctype and scalar and not scalar.floating and not self.enum(ctype))
+
+    def is_opaque(self, ctype: CType) -> bool:
+        """Say whether a type is a struct whose body the headers keep to themselves."""
+        resolved = self.resolve(ctype)
+        is_struct = isinstance(resolved, Named) and resolved.name.startswith(("struct ", "union "))
+        return is_struct and not self.record(ctype)
+
+    def callback_signature(self, ctype: CType) -> Signature | None:
+        """Return the signature behind a function pointer."""
+        target = pointee(self.resolve(ctype))
+        resolved = self.resolve(target) if target else None
+        return resolved if isinstance(resolved, Signature) else None
+
     def spell(self, ctype: CType, declarator: str = "") -> str:
         """Write a type as C, optionally declaring a name."""
         anonymous = self.records.get(base_name(ctype)) or self.enums.get(base_name(ctype))
@@ -182,6 +202,26 @@ def spell(ctype: CType, declarator: str = "", names: Mapping[str, str] | None = 
         case Signature(result, parameters):
             listed = ", ".join(spell(parameter.type, parameter.name, names) for parameter in parameters)
             return spell(result, f"{declarator}({listed or 'void'})", names)
+
+
+def pointee(ctype: CType) -> CType | None:
+    """Return what a parameter that is written as a pointer or an array points at."""
+    return ctype.target if isinstance(ctype, Pointer) else ctype.element if isinstance(ctype, Array) else None
+
+
+def is_named(ctype: CType | None, name: str) -> bool:
+    """Say whether a type is the given built-in one, const or not."""
+    return isinstance(ctype, Named) and ctype.name == name
+
+
+def is_const(ctype: CType | None) -> bool:
+    """Say whether a type is marked const at its outermost level."""
+    return isinstance(ctype, Named | Pointer) and ctype.const
+
+
+def without_const(ctype: CType) -> CType:
+    """Return a type that can be assigned to."""
+    return replace(ctype, const=False) if isinstance(ctype, Named | Pointer) else ctype
 
 
 def names_in(ctype: CType) -> Iterator[str]:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
-from .library import load_libraries
+from .library import THIS_PLATFORM, Library, load_libraries
 
 OUR_RELEASE = 1
 PINNED_TOOLKIT = 13050
 # The release of NVIDIA's package that each toolkit's bindings stand in for. Dependants compare against these.
 _MATCHED_PATCH = {12090: 11, 13000: 3, 13010: 1, 13020: 0, 13030: 1, 13040: 4, 13050: 1}
-_PINS = {"nvidia-cuda-runtime": "13.5.76", "nvidia-cuda-profiler-api": "13.5.76"}
+_PINS = {"nvidia-cufile": "1.20.1.14"} | dict.fromkeys(
+    ("nvidia-cuda-runtime", "nvidia-cuda-profiler-api", "nvidia-nvfatbin", "nvidia-cudla"), "13.5.76"
+)
 _USUAL_PIN = "13.5.79"
 
 
@@ -21,18 +23,22 @@ def package_version(toolkit: int) -> str:
     return f"{toolkit // 1000}.{toolkit % 1000 // 10}.{patch}.{OUR_RELEASE}+tenon"
 
 
-def wheel_requirements(wheels: Mapping[str, Sequence[str]], toolkit: int) -> list[str]:
+def wheel_requirements(library: Library, toolkit: int) -> list[str]:
     """Require a library's wheels, from any release with the toolkit's major version. The first holds the library."""
-    return [f"{name}=={toolkit // 1000}.*" for name in wheels[str(toolkit // 1000)]]
+    if not library.wheel_versions:
+        return [f"{name}=={toolkit // 1000}.*" for name in library.wheels_for(toolkit)]
+    versions = [v for release, v in library.wheel_versions.items() if release.startswith(f"{toolkit // 1000}.")]
+    return [f"{name}>={versions[0]},<2" for name in library.wheels_for(toolkit)]
 
 
-def header_wheels(release: str = "", names: Iterable[str] = ()) -> list[str]:
+def header_wheels(release: str = "", names: Iterable[str] = (), platform: str = THIS_PLATFORM) -> list[str]:
     """Require the wheels that hold the headers of a release such as "12.9", or by default of the pinned one."""
-    libraries = load_libraries(names)
-    if release:
-        return sorted({f"{name}=={release}.*" for library in libraries for name in library.wheels[release[:2]]})
-    pinned = (name for library in libraries for name in library.wheels[str(PINNED_TOOLKIT // 1000)])
-    return sorted({f"{name}=={_PINS.get(name, _USUAL_PIN)}" for name in pinned})
+    required = set()
+    for library in (library for library in load_libraries(names) if library.is_for(platform)):
+        for name in library.wheels.get(release[:2] or str(PINNED_TOOLKIT // 1000), ()):
+            pin = f"{library.wheel_versions.get(release, release)}.*" if release else _PINS.get(name, _USUAL_PIN)
+            required.add(f"{name}=={pin}")
+    return sorted(required)
 
 
 if __name__ == "__main__":

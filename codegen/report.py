@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from .emit.signatures import returns, signature
 from .model import Model, version_text
 from .plan.members import ModulePlan
 
 
 def api_report(plans: Sequence[ModulePlan]) -> str:
-    """Return each function with its Python signature, or with the reason that it is unbound."""
+    """Return each function with its Python signature and the origin of each pointer's role, or why it is unbound."""
     lines = []
     for plan in plans:
         for function in plan.functions:
-            lines.append(
-                f"{plan.name}.{function.name}({function.signature}) -> {function.returns.replace(' | Any', '')}"
-            )
+            reasons = "; ".join(f"{item.parameter}: {item.role} ({item.source})" for item in function.decisions)
+            line = f"{plan.name}.{function.name}({signature(function)}) -> {returns(function)}"
+            lines.append(f"{line}  # {reasons}" if reasons else line)
         lines += (f"{plan.name}.{unbound.c_name}: unbound: {unbound.reason}" for unbound in plan.unbound)
-        lines += (f"{plan.name}.{note}" for note in plan.notes)
+        lines += (f"{plan.name}.{note.name}: {note.reason}" for note in plan.notes)
     title = f"# Tenon's API for CUDA {version_text(plans[0].model.version)}. `make report` rewrites this file."
     return "\n".join([title, *sorted(lines), ""])
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ..doxygen import one_line, read_comment, to_rst
 from ..plan.members import FunctionPlan, ModulePlan
+from .signatures import types_of
 
 
 class Prose:
@@ -43,21 +44,18 @@ class Prose:
     def function(self, function: FunctionPlan) -> str:
         """Return a function's description, with its arguments and results as Python has them."""
         comment = read_comment(function.doc)
-        fields = []
-        for argument in function.arguments:
-            if argument.accepts:
-                fields.append(f":param {argument.name}: {self._line(comment.parameters.get(argument.c_name, ''))}")
-        results = [
-            f"``{argument.name}``" + (f" ({text.rstrip('.')})" if text else "")
-            for argument in function.arguments
-            if argument.gives
-            for text in [self._line(comment.parameters.get(argument.c_name, ""))]
-        ]
-        returns_status = "status=" in function.code
+        fields, results = [], []
+        for parameter in function.parameters:
+            types, text = types_of(parameter), self._line(comment.parameters.get(parameter.c_name, ""))
+            if types.accepts:
+                fields.append(f":param {parameter.name}: {text}")
+            if types.gives:
+                results.append(f"``{parameter.name}``" + (f" ({text.rstrip('.')})" if text else ""))
+        returns_status = function.status is not None
         if results or returns_status:
             fields.append(f":returns: {', '.join(['the status'] * returns_status + results)}.")
         if statuses := self._line(re.sub(r"(?m)^\s*- ", "; ", comment.returns).lstrip("; \n")):
-            fields.append(f":{'result' if function.has_value else 'status'}: {statuses}")
+            fields.append(f":{'result' if function.c_result in ('value', 'amount') else 'status'}: {statuses}")
         if see_also := self._line(comment.see_also):
             fields.append(f":see also: {see_also}")
         if not self.linked:

@@ -7,8 +7,20 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from ..model import version_text
-from ..plan.members import ClassPlan, EnumPlan, FieldPlan, FunctionPlan, Member, ModulePlan, StructPlan, ValuePlan
+from ..plan.members import (
+    CheckerPlan,
+    ClassPlan,
+    ConstantPlan,
+    EnumPlan,
+    FieldPlan,
+    FunctionPlan,
+    Member,
+    ModulePlan,
+    StructPlan,
+    ValuePlan,
+)
 from .prose import Prose
+from .signatures import class_name, gives, returns, signature
 
 _SECTIONS: dict[str, type[Member]] = {
     "Functions": FunctionPlan,
@@ -27,14 +39,17 @@ def _directive(name: str, argument: str, *content: str) -> str:
 def _attribute(field: FieldPlan, prose: Prose) -> str:
     # Indexed, a field called `bytes` or `type` would catch every link to the built-in one.
     hidden = "\n   :no-index:" * hasattr(builtins, field.name)
-    options = f"\n   :type: {field.conversion.gives.replace(' | Any', '')}{hidden}"
+    options = f"\n   :type: {gives(field.kind)}{hidden}"
     return _directive("attribute", field.name + options, prose.describe(field.doc))
 
 
 def _entry(member: Member, prose: Prose) -> str:
     if isinstance(member, FunctionPlan):
-        result = member.returns.replace(" | Any", "")
-        return _directive("function", f"{member.name}({member.signature}) -> {result}", prose.function(member))
+        return _directive(
+            "function", f"{member.name}({signature(member)}) -> {returns(member)}", prose.function(member)
+        )
+    if isinstance(member, CheckerPlan):
+        return _directive("function", f"{member.name}(status)", prose.describe(member.doc))
     parts: Iterator[str]
     if isinstance(member, StructPlan):
         parts = (_attribute(field, prose) for field in member.fields)
@@ -43,9 +58,9 @@ def _entry(member: Member, prose: Prose) -> str:
             _directive("attribute", f"{m.name}\n   :value: {m.value}", prose.describe(m.doc)) for m in member.members
         )
     elif isinstance(member, ClassPlan):
-        parts = iter([] if member.base.startswith(("_", "object")) else [f"A subclass of :py:class:`{member.base}`."])
+        parts = iter([f"A subclass of :py:class:`{class_name(member.base)}`."] if member.base else [])
     else:
-        value = f"\n   :value: {member.code}" if member.type in ("int", "str") else ""
+        value = f"\n   :value: {member.value!r}" if isinstance(member, ConstantPlan) else ""
         return _directive("data", member.name + value, prose.describe(member.doc))
     return _directive("class", member.name, prose.describe(member.doc), *parts)
 

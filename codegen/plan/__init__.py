@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from ..errors import GeneratorError
 from ..library import Library
 from ..model import Model, Named, Pointer, Typedef
-from .conversions import Conversions, layout_code
+from .conversions import Conversions, number
+from .declarations import HandleClass, Reference
 from .enums import plan_enum, plan_errors, plan_macro_enums
 from .functions import plan_function
-from .members import ClassPlan, EnumPlan, FunctionPlan, Member, ModulePlan, Unbound, ValuePlan
+from .members import (
+    AliasPlan,
+    ConstantPlan,
+    DtypePlan,
+    EnumPlan,
+    FunctionPlan,
+    HandlePlan,
+    Member,
+    ModulePlan,
+    PlaceholderPlan,
+    SizeofPlan,
+    TypedefPlan,
+    Unbound,
+)
 from .roles import Unexplained
-from .structs import plan_struct
+from .structs import StructPlanner
 from .style import Style
 
 
@@ -23,28 +36,30 @@ def plan_modules(model: Model, library: Library) -> list[ModulePlan]:
     for name, table in library.modules.items():
         try:
             style = Style(**table)
-        except TypeError as error:
-            raise GeneratorError(f"headers/{library.name}.toml, modules.{name}: {error}") from None
-        plans.append(_plan_module(name, Conversions(model, library, style)))
+        except (TypeError, ValueError) as error:
+            raise GeneratorError(f"{library.name}.toml, module {name}: {error}") from None
+        try:
+            plans.append(_plan_module(name, Conversions(model, library, style)))
+        except Unexplained as reason:  # about a type, since a function's only leaves it unbound
+            raise GeneratorError(f"{library.name}.toml, module {name}: {reason}") from None
     return plans
 
 
 def _plan_module(name: str, conversions: Conversions) -> ModulePlan:
     model, style = conversions.model, conversions.style
     functions, unbound = _functions(conversions)
-    notes: list[str] = []
-    types = list(_types(conversions, notes, used=" ".join(function.code for function in functions)))
-    constants = [
-        ValuePlan(style.constant_name(c.name), c.doc, repr(c.value), type(c.value).__name__)
-        for c in model.constants.values()
-    ]
-    extras = [*plan_macro_enums(conversions), *plan_errors(conversions)] if style.raises else _tuple_extras(style)
-    members = {member.name: member for member in (*constants, *types, *extras, *functions)}
+    notes: list[Unbound] = []
+    listed = (*_constants(conversions), *_types(conversions, notes), *_extras(conversions), *functions)
+    members = {member.name: member for member in listed}
+    for alias, target in style.aliases.items():
+        module, _, member = target.rpartition(".")
+        if module or member in members:
+            members.setdefault(alias, AliasPlan(alias, f"Another name for `{target}`.", Reference(member, module)))
 
     python_names = {name: conversions.class_name(name) for name in (*model.typedefs, *model.records, *model.enums)}
     python_names = {name.split()[-1]: python for name, python in python_names.items() if python in members}
     python_names |= {name: style.constant_name(name) for name in model.constants}
-    python_names |= {function.function.name: function.name for function in functions}
+    python_names |= {function.function.name: function.name for function in reversed(functions)}
     for enum in reversed([member for member in members.values() if isinstance(member, EnumPlan)]):
         python_names |= {member.c_name: f"{enum.name}.{member.name}" for member in reversed(enum.members)}
     return ModulePlan(
@@ -53,58 +68,75 @@ def _plan_module(name: str, conversions: Conversions) -> ModulePlan:
 
 
 def _functions(conversions: Conversions) -> tuple[list[FunctionPlan], list[Unbound]]:
-    style = conversions.style
-    functions, unbound = [], []
-    for function in conversions.model.functions.values():
-        try:
-            if style.only and function.name not in style.only:
-                raise Unexplained(f"it is not in the `only` list of headers/{conversions.library.name}.toml")
-            functions.append(plan_function(function, conversions))
-        except Unexplained as reason:
-            unbound.append(Unbound(style.function_name(function.name, function.symbol), function.name, str(reason)))
-    return functions, unbound
-
-
-def _tuple_extras(style: Style) -> list[ClassPlan | ValuePlan]:
-    doc = "Return the size in bytes of the C type that a struct or handle class stands for."
-    extras: list[ClassPlan | ValuePlan] = [ValuePlan("sizeof", doc, "size_of", "Callable[[type], int]")]
-    doc = "An empty class that NVIDIA's package exposes."
-    return extras + [ClassPlan(name, doc, "new.placeholder()", "object") for name in style.placeholders]
-
-
-def _types(conversions: Conversions, notes: list[str], used: str) -> Iterator[Member]:
     model, style = conversions.model, conversions.style
-    for record in model.records.values():
-        name = conversions.class_name(record.tag)
-        if not style.raises:
-            yield plan_struct(record, conversions, notes)
-        elif re.search(rf"this\.{name}\b", used):
-            yield plan_struct(record, conversions, notes)
-            yield ValuePlan(
-                f"{style.lower(name)}_dtype", f"NumPy's dtype for `{name}`.", f"struct_dtype(this.{name})", "Any"
+    wanted = [(style.function_name(f.name, f.symbol), f, None) for f in model.functions.values()]
+    variants = [(name, model.functions[table["functions"][0]], table) for name, table in style.variants.items()]
+    functions, unbound = [], [Unbound(name, name, reason) for name, reason in model.unread.items()]
+    for name, function, variant in (*wanted, *(v for v in variants if v[0] not in {name for name, *_ in wanted})):
+        try:
+            functions.append(plan_function(function, conversions, name, variant))
+        except Unexplained as reason:
+            unbound.append(Unbound(name, function.name, str(reason)))
+    bound = {function.name for function in functions}
+    return functions, [item for item in unbound if item.name not in bound]
+
+
+def _constants(conversions: Conversions) -> Iterator[ConstantPlan]:
+    style = conversions.style
+    for constant in conversions.model.constants.values():
+        value = constant.value
+        if isinstance(value, int) and style.peer_values.get(constant.name, value) < value:
+            yield ConstantPlan(constant.name, constant.doc, value)
+            value = style.peer_values[constant.name]
+        yield ConstantPlan(style.constant_name(constant.name), constant.doc, value)
+
+
+def _extras(conversions: Conversions) -> Iterator[Member]:
+    style = conversions.style
+    yield from plan_macro_enums(conversions)
+    if style.errors == "raised":
+        yield from plan_errors(conversions)
+    if style.structs == "views":
+        yield SizeofPlan("sizeof", "Return the size in bytes of the C type that a struct or handle class stands for.")
+    for name in style.placeholders:
+        yield PlaceholderPlan(name, "An empty class that NVIDIA's package exposes.", None)
+
+
+def _types(conversions: Conversions, notes: list[Unbound]) -> Iterator[Member]:
+    model, style = conversions.model, conversions.style
+    for record in (record for record in model.records.values() if record.header not in model.borrowed):
+        planner = StructPlanner(record, conversions)
+        yield (struct := planner.plan())
+        notes += planner.notes
+        if style.structs == "buffers" and not struct.name.startswith("_"):
+            yield DtypePlan(
+                style.dtype_name(struct.name), f"NumPy's dtype for `{struct.name}`.", Reference(struct.name)
             )
-    for enum in model.enums.values():
+    for enum in (enum for enum in model.enums.values() if enum.header not in model.borrowed):
         if enum.spelling == "int":
-            yield from (ValuePlan(style.constant_name(m.name), m.doc, str(m.value), "int") for m in enum.members)
+            yield from (ConstantPlan(style.constant_name(m.name), m.doc, m.value) for m in enum.members)
         elif Named(enum.tag) not in conversions.typedef_of:
             yield plan_enum(conversions.class_name(enum.tag), enum, enum.doc, conversions)
-    for typedef in model.typedefs.values():
+    for typedef in (typedef for typedef in model.typedefs.values() if typedef.header not in model.borrowed):
         if aliased := model.enum(typedef.type):
             yield plan_enum(conversions.class_name(typedef.name), aliased, typedef.doc or aliased.doc, conversions)
-        elif not style.raises and (planned := _typedef(typedef, conversions)):
+        elif planned := _typedef(typedef, conversions):
             yield planned
 
 
-def _typedef(typedef: Typedef, conversions: Conversions) -> ClassPlan | None:
-    model, name = conversions.model, typedef.name
-    if isinstance(typedef.type, Named) and model.record(typedef.type):
-        base = conversions.class_name(typedef.type.name)
-        return None if base == name else ClassPlan(name, typedef.doc, f"new.typedef(this.{base})", base)
-    family, scalar = conversions.family(name), model.scalar(typedef.type)
-    if scalar and not scalar.floating:
-        return ClassPlan(name, typedef.doc, f"new.integer_handle({layout_code(scalar)}, {family!r})", "_Handle")
-    if not isinstance(model.resolve(typedef.type), Pointer):
+def _typedef(typedef: Typedef, conversions: Conversions) -> Member | None:
+    model, name = conversions.model, conversions.class_name(typedef.name)
+    if isinstance(typedef.type, Named) and (record := model.record(typedef.type)):
+        base = conversions.struct_class(record, typedef.type.name)
+        has_class = conversions.style.structs == "views" and base.name != name
+        return TypedefPlan(name, typedef.doc, base) if has_class else None
+    scalar = model.scalar(typedef.type)
+    if not scalar and not isinstance(model.resolve(typedef.type), Pointer):
         return None
-    if base_name := conversions.facts(name).get("base"):
-        return ClassPlan(name, typedef.doc, f"new.handle({family!r}, driver.{base_name})", f"driver.{base_name}")
-    return ClassPlan(name, typedef.doc, f"new.handle({family!r})", "_PointerHandle")
+    kind = conversions.of(Named(typedef.name))
+    if not isinstance(kind, HandleClass):
+        return None
+    is_tracked = typedef.name == conversions.library.tracked_handle
+    return HandlePlan(
+        name, typedef.doc, kind.base, conversions.family(typedef.name), number(scalar) if scalar else None, is_tracked
+    )

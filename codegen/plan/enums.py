@@ -5,34 +5,40 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from ..model import Enum, Named
-from .conversions import Conversions, layout_code
-from .members import ClassPlan, EnumMember, EnumPlan, ValuePlan
+from ..model import Enum
+from .conversions import Conversions, number
+from .declarations import Number, Reference
+from .members import AliasPlan, BaseErrorPlan, CheckerPlan, EnumMember, EnumPlan, ErrorPlan, Member
 
 
 def plan_enum(name: str, enum: Enum, doc: str, conversions: Conversions) -> EnumPlan:
     """Plan a C enum. Lower-case modules drop the prefix that all of its members share."""
     style = conversions.style
     shared = os.path.commonprefix([member.name for member in enum.members])  # noqa: RUF071
-    prefix = shared[: shared.rfind("_") + 1] if style.raises else ""
-    if any(member.name[len(prefix)].isdigit() for member in enum.members) or (style.raises and len(enum.members) == 1):
+    prefix = shared[: shared.rfind("_") + 1] if style.naming == "python" else ""
+    if len(enum.members) == 1 or not all(member.name[len(prefix) :].isidentifier() for member in enum.members):
         prefix = style.constant_prefix
+    prefix = style.member_prefixes.get(name, prefix)
     members = []
     for member in enum.members:
         names = [member.name.removeprefix(prefix)]
+        if style.naming == "python" and style.prefix and member.name.startswith(style.prefix):  # in camel case
+            names = [style.constant_name(member.name), member.name.removeprefix(style.prefix)]
         if style.keep_long_names:
             names.append(member.name.removeprefix(style.constant_prefix))
         for old, new in style.enum_prefixes.get(name, {}).items():
             names.append(member.name.replace(old, new, 1) if member.name.startswith(old) else names[0])
         members += [EnumMember(alias, member.name, member.value, member.doc) for alias in dict.fromkeys(names)]
-    return EnumPlan(
-        name, doc, layout_code(conversions.model.scalars[enum.tag]), _with_aliases(name, members, conversions)
-    )
+    return EnumPlan(name, doc, number(conversions.model.scalars[enum.tag]), _with_aliases(name, members, conversions))
 
 
 def _with_aliases(name: str, members: list[EnumMember], conversions: Conversions) -> tuple[EnumMember, ...]:
-    """Add the names that no rule gives. They come first, so that they are what a value prints as."""
+    """Add the names that no rule gives. They come first, so that they are what a value prints as.
+
+    Where NVIDIA's package has an older, smaller count, its name has that value and the C name has the header's.
+    """
     docs = {member.c_name: member.doc for member in members}
     aliases = [
         EnumMember(alias, c_name, conversions.constants[c_name], docs.get(c_name, ""))
@@ -40,7 +46,11 @@ def _with_aliases(name: str, members: list[EnumMember], conversions: Conversions
         if c_name in conversions.constants
     ]
     taken = {alias.name for alias in aliases}
-    return (*aliases, *(member for member in members if member.name not in taken))
+    listed = [*aliases, *(member for member in members if member.name not in taken)]
+    older = conversions.style.peer_values
+    pinned = {member.c_name: member for member in listed if older.get(member.c_name, member.value) < member.value}
+    listed = [replace(member, value=older[member.c_name]) if member.c_name in pinned else member for member in listed]
+    return (*listed, *(replace(member, name=c_name) for c_name, member in pinned.items()))
 
 
 def plan_macro_enums(conversions: Conversions) -> Iterator[EnumPlan]:
@@ -53,28 +63,28 @@ def plan_macro_enums(conversions: Conversions) -> Iterator[EnumPlan]:
                 macro = conversions.model.constants.get(c_name)
                 members.append(EnumMember(member, c_name, value, macro.doc if macro else ""))
         if listed := _with_aliases(name, members, conversions):
-            yield EnumPlan(name, "", "uint64", listed)
+            yield EnumPlan(name, "", Number(8, any(member.value < 0 for member in listed)), listed)
 
 
-def plan_errors(conversions: Conversions) -> Iterator[ClassPlan | ValuePlan]:
-    """Plan the module's exception, and a subclass for each status if the style has them."""
-    style, status = conversions.style, Named(conversions.library.status)
-    enum = conversions.model.enum(status)
-    assert enum
+def plan_errors(conversions: Conversions) -> Iterator[Member]:
+    """Plan the module's exception, a subclass for each status if the style has them, and the checking functions."""
+    style, error = conversions.style, Reference(conversions.style.error)
+    statuses, *details = conversions.status_enums()
+    enums = (enum for enum in conversions.model.enums.values() if conversions.class_name(enum.tag) == statuses.name)
     subclasses = {}
-    for member in enum.members if style.error_per_status else ():
+    for member in next(enums).members if style.error_per_status else ():
         words = member.name.partition("_ERROR_")[2].removesuffix("_ERROR")
         if not words:
             continue
         plain = words.title().replace("_", "") + "Error"
         subclasses[member.value] = name = style.error_names.get(plain, plain)
-        yield ClassPlan(name, member.doc or f"::{member.name}", f"new.error(base=this.{style.error})", style.error)
+        yield ErrorPlan(name, member.doc or f"::{member.name}", error)
         if name != plain:
-            yield ValuePlan(plain, "", f"this.{name}", f"type[{name}]")
+            yield AliasPlan(plain, "", Reference(name))
     doc = f"A failed call to {conversions.library.title}. `status` is its code."
-    yield ClassPlan(
-        style.error,
-        doc,
-        f"new.error({conversions.of(status).code}, {subclasses}, {style.error_text!r})",
-        "_StatusError",
-    )
+    detail = details[0] if details else None
+    yield BaseErrorPlan(style.error, doc, None, statuses, subclasses, style.error_text, style.error_function, detail)
+    for name, table in style.checkers.items():
+        tolerated = table.get("tolerated", ())
+        doc = f"Raise `{style.error}` unless a status is {' or '.join(['success', *map('::{}'.format, tolerated)])}."
+        yield CheckerPlan(name, doc, error, tuple(map(conversions.constant, tolerated)), table.get("result"))

@@ -1,48 +1,39 @@
-"""What a generated Python module holds. Each ``code`` is a declaration that the Cython core evaluates."""
+"""What a generated Python module holds."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from ..library import Library
 from ..model import Function, Model
+from .declarations import EnumClass, Kind, Number, Parameter, Reference
 
 
 @dataclass(frozen=True)
-class Conversion:
-    """A kind in the core, and the Python types that it takes and gives."""
-
-    code: str
-    accepts: str
-    gives: str
-
-
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    c_name: str
-    code: str
-    accepts: str | None = None  # None if Python does not pass it
-    gives: str | None = None  # None if it is not in the result
-    default: str | None = None
-
-
-@dataclass(frozen=True)
-class FunctionPlan:
+class Member:
     name: str
     doc: str
-    code: str
-    function: Function
-    arguments: tuple[Argument, ...]
-    returns: str
-    has_value: bool  # the last argument receives the C result, which is not a status
 
-    @property
-    def signature(self) -> str:
-        """The Python parameters, without types."""
-        taken = (a for a in self.arguments if a.accepts)
-        return ", ".join(a.name if a.default is None else f"{a.name}={a.default}" for a in taken)
+
+@dataclass(frozen=True)
+class Decision:
+    """Why a pointer has its role."""
+
+    parameter: str
+    role: str
+    source: str
+
+
+@dataclass(frozen=True)
+class FunctionPlan(Member):
+    function: Function
+    parameters: tuple[Parameter, ...]  # C's, then one for a result that is not a status, then those in requests
+    c_result: Literal["status", "value", "amount", "nothing"]  # a negative amount is a failure
+    status: EnumClass | None  # returned before the outputs
+    error: Reference | None  # raised
+    decisions: tuple[Decision, ...]
 
 
 @dataclass(frozen=True)
@@ -54,10 +45,8 @@ class EnumMember:
 
 
 @dataclass(frozen=True)
-class EnumPlan:
-    name: str
-    doc: str
-    layout: str
+class EnumPlan(Member):
+    layout: Number
     members: tuple[EnumMember, ...]
 
 
@@ -66,38 +55,91 @@ class FieldPlan:
     name: str
     doc: str
     offset: int
-    conversion: Conversion
+    kind: Kind
     read_only: bool
 
 
 @dataclass(frozen=True)
-class StructPlan:
-    name: str
-    doc: str
+class StructPlan(Member):
     size: int
     alignment: int
     fields: tuple[FieldPlan, ...]
-    options: str
-    base: str
-    setters: Mapping[str, tuple[str, ...]]  # methods that assign several list fields at once
+    form: Literal["Struct", "PlainStruct", "PlainArray", "RecordArray"]
+    needs: Mapping[str, str]  # by pointer field, a formula for the length that the others ask of it
+    defaults: Mapping[str, object]
+    setters: Mapping[str, tuple[tuple[str, ...], str]]  # methods that assign several lists, and their count
 
 
 @dataclass(frozen=True)
-class ClassPlan:
-    """A handle, a typedef of a struct, or an exception."""
+class ClassPlan(Member):
+    """A class with nothing of its own to document."""
 
-    name: str
-    doc: str
-    code: str
-    base: str
+    base: Reference | None
 
 
 @dataclass(frozen=True)
-class ValuePlan:
-    name: str
-    doc: str
-    code: str
-    type: str
+class HandlePlan(ClassPlan):
+    family: str
+    layout: Number | None = None  # None for a pointer
+    tracked: bool = False
+
+
+@dataclass(frozen=True)
+class TypedefPlan(ClassPlan):
+    pass
+
+
+@dataclass(frozen=True)
+class PlaceholderPlan(ClassPlan):
+    pass
+
+
+@dataclass(frozen=True)
+class ErrorPlan(ClassPlan):
+    """The exception for one status."""
+
+
+@dataclass(frozen=True)
+class BaseErrorPlan(ClassPlan):
+    statuses: EnumClass
+    subclasses: Mapping[int, str]
+    text: str
+    explained_by: str  # the function that gives the library's own words for a status
+    details: EnumClass | None  # of the second code in a status that is a struct
+
+
+@dataclass(frozen=True)
+class ValuePlan(Member):
+    pass
+
+
+@dataclass(frozen=True)
+class ConstantPlan(ValuePlan):
+    value: int | str
+
+
+@dataclass(frozen=True)
+class AliasPlan(ValuePlan):
+    target: Reference
+
+
+@dataclass(frozen=True)
+class DtypePlan(ValuePlan):
+    struct: Reference
+
+
+@dataclass(frozen=True)
+class SizeofPlan(ValuePlan):
+    pass
+
+
+@dataclass(frozen=True)
+class CheckerPlan(ValuePlan):
+    """A function that raises for a status, unless it is tolerated."""
+
+    error: Reference
+    tolerated: tuple[int, ...]
+    result: int | None
 
 
 @dataclass(frozen=True)
@@ -107,9 +149,6 @@ class Unbound:
     reason: str
 
 
-Member = FunctionPlan | EnumPlan | StructPlan | ClassPlan | ValuePlan
-
-
 @dataclass(frozen=True)
 class ModulePlan:
     name: str  # under cuda.bindings
@@ -117,7 +156,7 @@ class ModulePlan:
     model: Model
     members: tuple[Member, ...]
     unbound: tuple[Unbound, ...]
-    notes: tuple[str, ...]  # pointer fields that nothing explains
+    notes: tuple[Unbound, ...]  # fields that nothing explains
     python_names: Mapping[str, str]  # by C name, for cross-references
 
     @property

@@ -1,27 +1,43 @@
-"""Decide what each C parameter is for, from its type, name and comment, or from an annotation.
+"""Decide what each C parameter is for, from an annotation or from the evidence of its type, name and comment.
 
-docs/regenerating.rst lists the roles. A pointer that nothing explains is reported, never guessed.
+docs/regenerating.rst lists the roles and the rules. No rule makes room for more than one value, and none takes a
+pointer for one value while anything suggests an array. What is left is reported, never guessed.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..annotations import parameter_annotations
 from ..doxygen import read_comment
-from ..library import Library
-from ..model import Array, CType, Function, Model, Named, Parameter, Pointer, Signature
+from ..library import Library, Table
+from ..model import Array, CType, Function, Model, Named, Parameter, Pointer, is_const, is_named, pointee
 
-_COUNT = re.compile(r"(p?[nN]um|nb)([A-Z]\w*)?|count|n|len|\w+Count")
+# Anything that could say how many: a false alarm only costs an annotation.
+_COUNT_NAME = re.compile(
+    r"(?i:count|size|length|bytes|capacity|elements|entries|items|rank|pitch|stride|rows|col(umn)?s|dims?$|cnt|num(?!a))"
+    r"|^p?(n[br]?|len|max|sz)([A-Z_]|$)|(Len|_len|Sz)$|^([mkN]|n[a-z]+s|ld[a-z]|inc[xy])$"
+)
+_COUNT_COMMENT = re.compile(r"(?i)\b(number|count|size|length|capacity) (of|in)\b|\bhow many\b")
+_ARRAY_NAME = re.compile(
+    r"(?!p?[nN]um[A-Z]|.*([fF]lags|ss$|[sS]tatus|Ms$|^ms$|Us$))"
+    r".*([a-zA-Z]s|[lL]ist|[aA]rray|[aA]rr|[vV]ec|[bB]uf(fer)?)(_?[oO]ut)?"
+)
+_ARRAY_COMMENT = re.compile(
+    r"(?i)(?<!CUDA )\b(array|list|vector|buffer|table|sequence)s? (of|to|in which|that|with|for|where|containing)\b"
+    r"|^\W*(an? |the |output |pointer to (an? |the )?)*(array|list|vector|buffer)\b"
+    r"|\b(entries|elements|items|per|each)\b"
+)
+_OUTPUT_COMMENT = re.compile(r"(?i)\b(return|receive|store|output|result|written|filled|populated)")
+_INPUT_FIELD = re.compile(r"(?i:\[in[\],/])|\bIN[:/]")
+_GETTER = re.compile(r"Get|Query")
 _BYTES = re.compile(r"count|ByteCount|size|bytesize|numbytes|length|len")
-_PLURAL = re.compile(r"(?!.*[fF]lags).*([^su]s|List|Array|_arr)(_out)?")
 _ADDRESS = re.compile(r"p|d|addr|pHost|func|(\w*[pP]tr|\w+Address)|(src|dst)\w*")
-_GETTER = re.compile(r"Get|Query|Enumerate|Export|Encode")
 # Options that name other parameters, alone or in a formula.
-REFERENCES = ("needs", "length", "count", "selector", "size", "sizes", "value", "user_data", "kept_by")
+REFERENCES = ("needs", "length", "count", "selector", "size", "sizes", "value", "user_data", "kept_by", "room")
 
 
 class Unexplained(Exception):
@@ -32,48 +48,27 @@ class Unexplained(Exception):
 class Role:
     parameter: Parameter
     name: str
-    options: Mapping[str, Any]
+    source: str  # "annotation", or the name of a rule
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
-def roles_of(function: Function, model: Model, library: Library) -> list[Role]:
-    """Return a role for each parameter, or raise Unexplained."""
+def roles_of(function: Function, model: Model, library: Library, own: Sequence[Table] = ()) -> list[Role]:
+    """Return a role for each parameter, or raise Unexplained. `own` are the annotations of one module."""
     rules = _Rules(function, model)
-    annotated = parameter_annotations(library, function)
+    annotated = parameter_annotations(library, function, own)
     names = {parameter.name for parameter in rules.parameters}
-    for name, options in annotated.items():
-        if name not in names and not options.pop("if_present", False):
+    for name, options in list(annotated.items()):
+        if_present = options.pop("if_present", False)
+        if name not in names and not if_present:
             raise Unexplained(f"its annotation names a parameter `{name}`, which it does not have")
+        if name in names and options.get("role") == "queried_list" and "count" in options:
+            annotated.setdefault(options["count"], {})["role"] = "list_count"
     roles = []
-    for index, parameter in enumerate(rules.parameters):
+    for parameter in rules.parameters:
         options = annotated.get(parameter.name, {})
-        options.pop("if_present", None)
-        if "role" not in options:
-            options = rules.infer(index) | options
-        roles.append(Role(parameter, options.pop("role"), options))
+        role = Role(parameter, options.pop("role"), "annotation") if "role" in options else rules.infer(parameter)
+        roles.append(replace(role, options={**role.options, **options}))
     return roles
-
-
-def pointee(ctype: CType) -> CType | None:
-    """Return what a parameter that is written as a pointer or an array points at."""
-    return ctype.target if isinstance(ctype, Pointer) else ctype.element if isinstance(ctype, Array) else None
-
-
-def is_opaque(model: Model, ctype: CType) -> bool:
-    """Say whether a type is a struct whose body the headers keep to themselves."""
-    resolved = model.resolve(ctype)
-    return isinstance(resolved, Named) and resolved.name.startswith(("struct ", "union ")) and not model.record(ctype)
-
-
-def callback_signature(model: Model, ctype: CType) -> Signature | None:
-    """Return the signature behind a function pointer."""
-    target = pointee(model.resolve(ctype))
-    resolved = model.resolve(target) if target else None
-    return resolved if isinstance(resolved, Signature) else None
-
-
-def is_named(ctype: CType | None, name: str) -> bool:
-    """Say whether a type is the given built-in one, const or not."""
-    return isinstance(ctype, Named) and ctype.name == name
 
 
 class _Rules:
@@ -84,129 +79,107 @@ class _Rules:
             for index, parameter in enumerate(function.signature.parameters)
         ]
         self.comment = read_comment(function.doc)
-        self.is_getter = bool(_GETTER.search(function.name))
 
-    def infer(self, index: int) -> dict[str, Any]:
-        parameter = self.parameters[index]
+    def infer(self, parameter: Parameter) -> Role:
         target = pointee(parameter.type)
-        if callback_signature(self.model, parameter.type):
-            following = self.parameters[index + 1 : index + 2]
-            data = following[0].name if following and is_named(pointee(following[0].type), "void") else None
-            return {"role": "callback", "user_data": data, "lifetime": "forever"}
-        if target is None or is_opaque(self.model, target):
-            return {"role": "value"}
+        if self.model.callback_signature(parameter.type):
+            data = next((p.name for p in self._after(parameter)[:1] if is_named(pointee(p.type), "void")), None)
+            return Role(parameter, "callback", "function pointer", {"user_data": data, "lifetime": "forever"})
+        if target is None or self.model.is_opaque(target):
+            return Role(parameter, "value", "opaque type")
         if is_named(target, "void") or is_named(target, "char"):
-            found = self._raw_memory(index, target)
-        elif isinstance(parameter.type, Array) and parameter.type.length:
-            found = {"role": "list", "needs": str(parameter.type.length)} if self._is_const(target) else None
-        elif isinstance(target, Pointer) and not is_opaque(self.model, target.target):
-            found = self._pointer_to_pointer(index, target)
-        else:
-            found = self._typed_pointer(index, target)
-        if found is None:
-            raise Unexplained(f"no rule or annotation explains `{self.model.spell(parameter.type, parameter.name)}`")
-        return found
+            return self._raw_memory(parameter, target)
+        if target == Pointer(Named("void")) and parameter.name in ("kernelParams", "args", "extra"):
+            return Role(parameter, "address" if parameter.name == "extra" else "kernel_arguments", "launch argument")
+        if is_const(target) or (isinstance(target, Pointer) and target.target == Named("char", const=True)):
+            if isinstance(parameter.type, Array) and parameter.type.length:
+                return Role(parameter, "list", "declared length", {"needs": str(parameter.type.length)})
+            if count := self._count_named_after(parameter):
+                return Role(parameter, "list", "count of its name", {"needs": count.name})
+        if doubt := self._sign_of_array(parameter, target):
+            raise self._unexplained(parameter, f"it might be an array, since {doubt}")
+        return self._one_value(parameter, target)
 
-    def _is_const(self, ctype: CType) -> bool:
-        return isinstance(ctype, Named | Pointer) and ctype.const
+    def _unexplained(self, parameter: Parameter, reason: str) -> Unexplained:
+        declaration = self.model.spell(parameter.type, parameter.name)
+        return Unexplained(f"no rule or annotation explains `{declaration}`: {reason}")
 
-    def _is_integer(self, ctype: CType | None) -> bool:
-        scalar = ctype and self.model.scalar(ctype)
-        return bool(ctype and scalar and not scalar.floating and not self.model.enum(ctype))
+    def _after(self, parameter: Parameter) -> list[Parameter]:
+        return self.parameters[self.parameters.index(parameter) + 1 :]
 
-    def _is_count(self, parameter: Parameter) -> bool:
-        return bool(_COUNT.fullmatch(parameter.name)) and self._is_integer(pointee(parameter.type) or parameter.type)
+    def _text(self, parameter: Parameter) -> str:
+        return " ".join(self.comment.parameters.get(parameter.name, "").split())
 
-    def _count_beside(self, index: int, step: int) -> Parameter | None:
-        """Return the count that follows or precedes a parameter, with only other pointers in between."""
-        for other in self.parameters[index + 1 :] if step > 0 else reversed(self.parameters[:index]):
-            if self._is_count(other):
-                return other
-            if pointee(other.type) is None:
-                break
-        return None
+    def _could_count(self, parameter: Parameter) -> bool:
+        number = pointee(parameter.type) or parameter.type
+        is_integer = self.model.is_integer(number) and not is_named(number, "char")
+        return is_integer and bool(_COUNT_NAME.search(parameter.name) or _COUNT_COMMENT.search(self._text(parameter)))
 
-    def _byte_count(self, index: int) -> str | None:
-        later = self.parameters[index + 1 :]
-        return next((p.name for p in later if _BYTES.fullmatch(p.name) and self._is_integer(p.type)), None)
+    def _count_named_after(self, parameter: Parameter) -> Parameter | None:
+        """Return ``numOptions`` or ``optionsCount``, given ``options``."""
+        stem = re.sub(r"^p(?=[A-Z])", "", parameter.name)
+        pattern = rf"(?i)(num|nb?)_?{stem}|{stem}_?count"
+        return next(
+            (p for p in self.parameters if re.fullmatch(pattern, p.name) and self.model.is_integer(p.type)), None
+        )
 
-    def _size_function(self) -> str | None:
-        name = f"{self.function.name}Size"
-        return name if name in self.model.functions else None
+    def _sign_of_array(self, parameter: Parameter, target: CType) -> str | None:
+        if isinstance(parameter.type, Array) or isinstance(self.model.resolve(target), Array):
+            return "it is declared as one"
+        if count := next((p for p in self.parameters if p is not parameter and self._could_count(p)), None):
+            return f"`{count.name}` could be its length"
+        # One struct is often plural too, and its type then says so: nodeParams is a CUDA_HOST_NODE_PARAMS.
+        record = self.model.record(target)
+        type_is_plural = record and isinstance(target, Named) and re.search(r"(?i)s(_v\d)?(_t)?$", target.name)
+        if _ARRAY_NAME.fullmatch(parameter.name) and not type_is_plural:
+            return "its name suggests several"
+        return "its comment suggests several" if _ARRAY_COMMENT.search(self._text(parameter)) else None
 
-    def _raw_memory(self, index: int, target: CType) -> dict[str, Any] | None:
-        name, const = self.parameters[index].name, self._is_const(target)
-        size = self._byte_count(index)
-        is_sized = size is not None and size == self.parameters[index + 1].name
-        if index and callback_signature(self.model, self.parameters[index - 1].type):
-            return {"role": "user_data"}
-        if not const and (size_function := self._size_function()):
-            return {"role": "filled", "size_function": size_function}
-        if is_named(target, "char"):
-            if const:
-                return {"role": "address", "needs": size} if is_sized else {"role": "text"}
-            return {"role": "out_text", "length": size} if is_sized else None
-        if any("pitch" in other.name.lower() for other in self.parameters):
-            return None
-        if const or _ADDRESS.fullmatch(name):
-            return {"role": "address", "needs": size, "written": not const and name.startswith("dst")}
-        return None
+    def _sign_of_output(self, parameter: Parameter) -> str | None:
+        if direction := self.comment.directions.get(parameter.name):
+            return "marked as output" if direction == "out" else None
+        if _OUTPUT_COMMENT.search(self._text(parameter)):
+            return "described as output"
+        if re.search(r"(_out|Out)$", parameter.name):
+            return "named as output"
+        others = (pointee(other.type) for other in self.parameters if other is not parameter)
+        is_only = all(target is None or is_const(target) for target in others)
+        return "only result of a getter" if is_only and _GETTER.search(self.function.name) else None
 
-    def _pointer_to_pointer(self, index: int, target: Pointer) -> dict[str, Any] | None:
-        name, inner = self.parameters[index].name, target.target
-        before, after = self._count_beside(index, -1), self._count_beside(index, 1)
-        if is_named(inner, "char") and self._is_const(inner):
-            if before and pointee(before.type) is None:
-                return {"role": "list", "needs": before.name}
-            return None if target.const or _PLURAL.fullmatch(name) else {"role": "out"}
-        if is_named(inner, "void"):
-            if name in ("kernelParams", "args"):
-                return {"role": "kernel_arguments"}
-            if name == "extra":
-                return {"role": "address"}
-            return None if target.const or after or _PLURAL.fullmatch(name) else {"role": "out"}
-        if self._is_const(inner) and after and pointee(after.type):
-            return {"role": "borrowed_list", "count": after.name}
-        return None
-
-    def _typed_pointer(self, index: int, target: CType) -> dict[str, Any] | None:
-        parameter = self.parameters[index]
-        text = " ".join(self.comment.parameters.get(parameter.name, "").split())
-        direction = self.comment.directions.get(parameter.name, "")
-        is_struct = self.model.record(target) is not None
-        count = self._count_beside(index, 1)
-        if not count and re.search(r"(List|Array)$" if is_struct else _PLURAL, parameter.name):
-            count = self._count_beside(index, -1)
-        if self._is_count(parameter):
-            # With arrays before it, a count is their length going in and the true number coming out.
-            has_arrays = any(self._count_beside(i, 1) is parameter and self._is_out_list(i) for i in range(index))
-            return {"role": "in_out", "default": 0} if has_arrays else {"role": "out"}
-        if self._is_const(target) or direction == "in":
-            if count and pointee(count.type) is None:
-                return {"role": "list", "needs": count.name}
-            return {"role": "in_place"} if is_struct else None
-        if count and self._is_out_list(index):
-            return {"role": "out_list", "length": count.name}
-        returned = direction == "out" or bool(re.search(r"(?i)\breturn", text))
-        following = self.parameters[index + 1].name if index + 1 < len(self.parameters) else ""
-        is_number = isinstance(target, Named) and target.name in self.model.scalars and not self.model.enum(target)
-        if (
-            (count and pointee(count.type) is None and not (returned and count.name != following))
-            or (is_number and following == self._byte_count(index))
-            or re.search(r"(?i)\barray (of|to store)\b|^\W*(\w+ )?list of\b", text)
-            or (is_number and _PLURAL.fullmatch(parameter.name) and not text)
-            or (direction == "in,out" and not is_struct)
+    def _one_value(self, parameter: Parameter, target: CType) -> Role:
+        record = self.model.record(target)
+        output = None if is_const(target) else self._sign_of_output(parameter)
+        if record and not output:
+            return Role(parameter, "in_place", "one struct")  # right whichever way the data flows
+        if not output:
+            raise self._unexplained(parameter, "nothing says that it is one output")
+        if record and (asked := [f.name for f in record.fields if f.name != "version" and _INPUT_FIELD.search(f.doc)]):
+            raise self._unexplained(parameter, f"its field `{asked[0]}` is an input")
+        if isinstance(target, Pointer) and not (
+            is_named(target.target, "void")
+            or target.target == Named("char", True)
+            or self.model.is_opaque(target.target)
         ):
-            return None
-        if is_struct and not (returned or (self.is_getter and direction != "in,out")):
-            return {"role": "in_place"}  # right whichever way the data flows
-        return {"role": "out"}
+            raise self._unexplained(parameter, "nothing says how many items the result points at")
+        return Role(parameter, "out", output)
 
-    def _is_out_list(self, index: int) -> bool:
-        parameter = self.parameters[index]
-        target, count = pointee(parameter.type), self._count_beside(index, 1)
-        if not (self.is_getter and count and isinstance(target, Named) and not target.const):
-            return False
-        # One of the pointers that share the count must be plural: cuGraphGetEdges has from, to and edgeData.
-        shared = self.parameters[index : self.parameters.index(count) + 1]
-        return not parameter.name.endswith("_out") and any(_PLURAL.fullmatch(other.name) for other in shared)
+    def _raw_memory(self, parameter: Parameter, target: CType) -> Role:
+        """Here the caller brings the memory, or says how much to make."""
+        name, const, later = parameter.name, is_const(target), self._after(parameter)
+        size = next((p.name for p in later if _BYTES.fullmatch(p.name) and self.model.is_integer(p.type)), None)
+        is_sized = size is not None and size == later[0].name
+        index, size_function = self.parameters.index(parameter), f"{self.function.name}Size"
+        if index and self.model.callback_signature(self.parameters[index - 1].type):
+            return Role(parameter, "user_data", "follows a callback")
+        if not const and size_function in self.model.functions:
+            return Role(parameter, "filled", "size function", {"size_function": size_function})
+        if is_named(target, "char"):
+            if is_sized:
+                role, option = ("address", "needs") if const else ("out_text", "length")
+                return Role(parameter, role, "followed by its size", {option: size})
+            if const:
+                return Role(parameter, "text", "constant text")
+        elif (const or _ADDRESS.fullmatch(name)) and not any("pitch" in p.name.lower() for p in self.parameters):
+            written = not const and name.startswith("dst")
+            return Role(parameter, "address", "caller's memory", {"needs": size, "written": written})
+        raise self._unexplained(parameter, "nothing says what it points at, or how much")

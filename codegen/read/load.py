@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,8 +40,12 @@ def _with_later_enumerators(model: Model, library: Library) -> Model:
     return replace(model, enums=enums)
 
 
-def load_models(roots: Iterable[str | Path] = (), names: Iterable[str] = ()) -> dict[str, Model]:
-    """Check the toolkit at `roots`, and read the named libraries (all, by default)."""
+def load_models(roots: Iterable[str | Path] = (), names: Sequence[str] = ()) -> dict[str, Model]:
+    """Check the toolkit at `roots`, and read the named libraries, or by default all that it has headers for."""
     libraries = load_libraries(names)
-    headers = check_toolkit(roots, libraries)
-    return {library.name: load_model(headers, library) for library in libraries}
+    return read_toolkit(check_toolkit(roots, libraries, insist=bool(names)), libraries)
+
+
+def read_toolkit(headers: Headers, libraries: Sequence[Library]) -> dict[str, Model]:
+    """Read those of the libraries that were not left out."""
+    return {library.name: load_model(headers, library) for library in libraries if library.name not in headers.left_out}

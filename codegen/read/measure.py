@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -10,12 +11,18 @@ from cuda.toolchain import BuildError
 
 from ..errors import GeneratorError
 from ..library import Library
-from ..model import Array, Constant, CType, Model, Named, Pointer, Scalar, Signature, names_in
+from ..model import Array, Constant, CType, Field, Model, Named, Pointer, Record, Scalar, Signature, names_in
 from .parse import Parsed
 from .preprocess import Macro, include_lines
 from .toolkit import Headers
 
 _TYPE_WORDS = {"sizeof", "void", "char", "short", "int", "long", "signed", "unsigned", "const", "struct", "enum"}
+_ARITHMETIC = (
+    *("_Bool", "char", "signed char", "unsigned char", "float", "double"),
+    *(f"{sign}{name}" for name in ("short", "int", "long", "long long") for sign in ("", "unsigned ")),
+)
+# The assembler's data directives, on x86 and on Arm.
+_WIDTHS = {"byte": 1, "value": 2, "short": 2, "hword": 2, "long": 4, "word": 4, "quad": 8, "xword": 8}
 
 
 def measure(parsed: Parsed, macros: Mapping[str, Macro], headers: Headers, library: Library) -> Model:
@@ -25,17 +32,40 @@ def measure(parsed: Parsed, macros: Mapping[str, Macro], headers: Headers, libra
     _fill(parsed, macros, lambda expression: questions.setdefault(expression, 0))
     listed = ",\n".join(f"(long long)({expression})" for expression in questions)
     source = f"{include_lines(library)}const long long tenon_values[] = {{\n{listed}, 1}};\n"
+    # C has no expression for the place of a bit-field, but a struct with only that field set shows it.
+    bit_fields = [(r, f.name) for r in parsed.model.records.values() for f in r.fields if f.bits is not None]
+    for index, (record, name) in enumerate(bit_fields):
+        source += f"const {record.spelling} tenon_bits_{index} = {{.{name} = -1}};\n"
     assembly = _compile(headers, library, ["-S", "-fno-lto", "-g0", "-o", "-"], source, "cannot evaluate")
-    answers = dict(zip(questions, _array_values(assembly), strict=False))
-    return _fill(parsed, macros, answers.__getitem__)
+    values = (value for (value,) in struct.iter_unpack("<q", _data(assembly, "tenon_values")))
+    model = _fill(parsed, macros, dict(zip(questions, values, strict=False)).__getitem__)
+    masks = {
+        (record.tag, name): int.from_bytes(_data(assembly, f"tenon_bits_{index}"), "little")
+        for index, (record, name) in enumerate(bit_fields)
+    }
+    records = {
+        tag: replace(record, fields=tuple(_placed(field, masks.get((tag, field.name))) for field in record.fields))
+        for tag, record in model.records.items()
+    }
+    return replace(model, records=records)
 
 
-def _array_values(assembly: str) -> Iterator[int]:
-    for directive, number in re.findall(r"\.(quad|xword|zero)\s+(-?\w+)", assembly.partition("tenon_values:")[2]):
-        if directive == "zero":
-            yield from [0] * (int(number) // 8)
-        else:
-            yield (int(number, 0) + 2**63) % 2**64 - 2**63
+def _data(assembly: str, label: str) -> bytes:
+    """Return the bytes of a variable."""
+    body = re.split(r"\n\s*\.(?:globl|global|size|ident|section)\b", assembly.partition(f"{label}:")[2])[0]
+    data = bytearray()
+    for directive, number in re.findall(rf"\.(zero|space|{'|'.join(_WIDTHS)})\s+(-?\w+)", body):
+        width = _WIDTHS.get(directive)
+        data += (int(number, 0) % 256**width).to_bytes(width, "little") if width else bytes(int(number))
+    return bytes(data)
+
+
+def _placed(field: Field, mask: int | None) -> Field:
+    if mask is None:
+        return field
+    offset, first = divmod((mask & -mask).bit_length() - 1, 8)
+    bits = range(first, first + mask.bit_count())
+    return replace(field, offset=offset, size=(bits.stop + 7) // 8, bits=bits)
 
 
 def _compile(headers: Headers, library: Library, options: list[str], source: str, failure: str) -> str:
@@ -64,21 +94,24 @@ def _fill(parsed: Parsed, macros: Mapping[str, Macro], value_of: Callable[[str],
         return ctype
 
     def scalar(spelling: str) -> Scalar:
-        traits = (f"sizeof({spelling})", f"({spelling})-1 < 0", f"({spelling})0.5 == 0.5")
-        size, signed, floating = map(value_of, traits)
+        """The size is 0 for a type that is not arithmetic, such as a struct from the C library."""
+        traits = ("sizeof({0})", "({0})-1 < 0", "({0})0.5 == 0.5")
+        choices = (", ".join(f"{name} *: {trait.format(name)}" for name in _ARITHMETIC) for trait in traits)
+        size, signed, floating = (value_of(f"_Generic(({spelling} *)0, {listed}, default: 0)") for listed in choices)
         return Scalar(size, bool(signed), bool(floating))
 
+    def measured(field: Field, record: Record) -> Field:
+        if field.bits is not None:
+            return field
+        offset = value_of(f"__builtin_offsetof({record.spelling}, {field.name})")
+        size = 0 if _is_flexible(field.type) else value_of(f"sizeof((({record.spelling} *)0)->{field.name})")
+        return replace(field, type=bounded(field.type), offset=offset, size=size)
+
+    scalars = {name: scalar(name) for name in _other_names(model)}
+    scalars |= {tag: scalar(enum.spelling) for tag, enum in model.enums.items()}
     records = {}
     for tag, record in model.records.items():
-        fields = tuple(
-            replace(
-                field,
-                type=bounded(field.type),
-                offset=value_of(f"__builtin_offsetof({record.spelling}, {field.name})"),
-                size=0 if _is_flexible(field.type) else value_of(f"sizeof((({record.spelling} *)0)->{field.name})"),
-            )
-            for field in record.fields
-        )
+        fields = tuple(measured(field, record) for field in record.fields)
         size, alignment = value_of(f"sizeof({record.spelling})"), value_of(f"_Alignof({record.spelling})")
         records[tag] = replace(record, fields=fields, size=size, alignment=alignment)
     return replace(
@@ -91,8 +124,7 @@ def _fill(parsed: Parsed, macros: Mapping[str, Macro], value_of: Callable[[str],
             for tag, enum in model.enums.items()
         },
         constants={constant.name: constant for constant in _constants(model, macros, value_of)},
-        scalars={name: scalar(name) for name in _arithmetic_names(model)}
-        | {tag: scalar(enum.spelling) for tag, enum in model.enums.items()},
+        scalars={name: layout for name, layout in scalars.items() if layout.size},
     )
 
 
@@ -100,7 +132,8 @@ def _is_flexible(ctype: CType) -> bool:
     return isinstance(ctype, Array) and ctype.length is None
 
 
-def _arithmetic_names(model: Model) -> list[str]:
+def _other_names(model: Model) -> list[str]:
+    """Return the names of the types that come from C itself or from the system."""
     types: list[CType] = [Named("int"), Named("unsigned int")]
     types += [typedef.type for typedef in model.typedefs.values()]
     types += [function.signature for function in model.functions.values()]
@@ -111,7 +144,7 @@ def _arithmetic_names(model: Model) -> list[str]:
 
 def _constants(model: Model, macros: Mapping[str, Macro], value_of: Callable[[str], int]) -> Iterator[Constant]:
     enumerators = {member.name for enum in model.enums.values() for member in enum.members}
-    known = _TYPE_WORDS | enumerators | model.typedefs.keys() | set(_arithmetic_names(model))
+    known = _TYPE_WORDS | enumerators | model.typedefs.keys() | set(_other_names(model))
     for name, macro in macros.items():
         if text := re.fullmatch(r'"([^"\\]*)"', macro.expansion):
             yield Constant(name, text[1], macro.header, macro.doc)
@@ -142,7 +175,7 @@ def assertions(model: Model) -> Iterator[tuple[str, str]]:
     for record in model.records.values():
         yield f"sizeof({record.spelling}) == {record.size}", record.tag
         yield f"_Alignof({record.spelling}) == {record.alignment}", record.tag
-        for field in record.fields:
+        for field in (field for field in record.fields if field.bits is None):
             about = f"{record.tag}.{field.name}"
             yield f"__builtin_offsetof({record.spelling}, {field.name}) == {field.offset}", about
             yield same(f"(({record.spelling} *)0)->{field.name}", field.type), about

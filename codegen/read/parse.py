@@ -13,7 +13,6 @@ from typing import Any
 import pyparsing
 from pyclibrary import c_parser
 
-from ..errors import GeneratorError
 from ..model import (
     Array,
     CType,
@@ -30,7 +29,7 @@ from ..model import (
     Typedef,
     base_name,
 )
-from .preprocess import COMMENT, Declaration, Source, member_docs
+from .preprocess import COMMENT, Declaration, Source, declared_name, member_docs, without_attributes
 
 # pyclibrary turns packrat caching on for the whole process, which doubles its time on short inputs.
 pyparsing.ParserElement.disable_memoization()
@@ -39,6 +38,10 @@ _ANONYMOUS = re.compile(r"\w+ anon_(struct|union|enum)\d+")
 _UNPARSED_WORDS = re.compile(r"\b(extern|static|__inline__|__inline|inline|__restrict__|restrict|__extension__)\b")
 # pyclibrary reads a leading "__" as a calling convention.
 _PRIVATE_PREFIX = "private_name_"
+_BIT_FIELD_PREFIX = "bit_field_"
+_UNNAMED_BIT_FIELD = re.compile(
+    r"(?<=[{;])\s*(?:(?:(?:un)?signed|char|short|int|long)\s*)+:[^,;]+;|(?<=[{;])\s*\w+\s*:[^,;]+;|,\s*:[^,;]+"
+)
 
 
 @dataclass(frozen=True)
@@ -86,31 +89,20 @@ def _errors_are_fatal() -> Iterator[None]:
 
 
 def parse(source: Source, library: str, version: int) -> Parsed:
-    """Parse every declaration, or fail naming the first that does not parse."""
+    """Parse every declaration. Those that cannot be read are listed in the model, and stop nothing else."""
     builder = _Builder()
+    unread = {}
     with _errors_are_fatal():
         for declaration in source.declarations:
             try:
                 builder.add(declaration)
             except (pyparsing.ParseBaseException, ValueError) as error:
-                text = " ".join(COMMENT.sub(" ", declaration.text).split())
-                raise GeneratorError(
-                    f"{declaration.header}: cannot parse `{text[:300]}`: {str(error)[:200]}. "
-                    "If the header is intact, the generator must be taught this form."
-                ) from None
+                reason = str(error) if isinstance(error, ValueError) else "the parser does not know its form"
+                name = declared_name(COMMENT.sub(" ", declaration.text))
+                unread[name] = f"its declaration in {declaration.header} cannot be read: {reason}"
     records, enums = builder.name_anonymous_types()
     model = Model(library, version, builder.typedefs, records, enums, builder.functions)
-    return Parsed(model, tuple(builder.bounds))
-
-
-def _without_attributes(text: str) -> str:
-    while start := re.search(r"\b(__attribute__|_Alignas|__asm__)\s*\(", text):
-        depth, end = 1, start.end()
-        while depth and end < len(text):
-            depth += (text[end] == "(") - (text[end] == ")")
-            end += 1
-        text = f"{text[: start.start()]} {text[end:]}"
-    return text
+    return Parsed(replace(model, borrowed=source.borrowed, unread=unread), tuple(builder.bounds))
 
 
 class _Builder:
@@ -126,7 +118,7 @@ class _Builder:
         self.parser.defined.clear()
         self.parser.grammar.parse_string(self._simplified(declaration.text), parse_all=True)
         docs: dict[str, list[str]] = defaultdict(list)
-        for name, doc in member_docs(_without_attributes(declaration.text)):
+        for name, doc in member_docs(without_attributes(declaration.text)):
             docs[name].append(doc)
         header, doc = declaration.header, declaration.doc
         if not doc and "{" not in declaration.text:
@@ -142,16 +134,21 @@ class _Builder:
                 self.enums[tag] = Enum(tag, tag, members, header, doc)
             elif kind == "functions" and not name.startswith(_PRIVATE_PREFIX):
                 signature = _convert(value)
-                assert isinstance(signature, Signature)
+                if not isinstance(signature, Signature):
+                    raise ValueError("it is not a plain prototype")
                 self.functions.setdefault(name, Function(name, name, name, signature, header, doc, declaration.inline))
             elif kind == "variables":
-                raise ValueError("global variables cannot be bound")
+                raise ValueError("it is a global variable")
 
     def _simplified(self, text: str) -> str:
-        """Take out what pyclibrary gets wrong: attributes, enum initialisers and computed array bounds."""
-        text = _UNPARSED_WORDS.sub(" ", _without_attributes(COMMENT.sub(" ", text)))
+        """Take out what pyclibrary gets wrong: attributes, enum initialisers, bit widths and computed array bounds."""
+        text = _UNPARSED_WORDS.sub(" ", without_attributes(COMMENT.sub(" ", text)))
         text = re.sub(r"\b__(?=\w+\s*\()", _PRIVATE_PREFIX, text)
+        if "..." in text:
+            raise ValueError("it takes a variable number of arguments")
         text = re.sub(r"=[^,}]*", "", text)
+        text = _UNNAMED_BIT_FIELD.sub("", text)
+        text = re.sub(r"(\w+)\s*:[^,;]+", rf"{_BIT_FIELD_PREFIX}\1", text)
         return " ".join(re.sub(r"\[([^\]]+)\]", self._bound, text).split())
 
     def _bound(self, match: re.Match[str]) -> str:
@@ -161,14 +158,14 @@ class _Builder:
         return f"[{-1 - len(self.bounds)}]"
 
     def _fields(self, members: list[tuple[Any, ...]], docs: Mapping[str, list[str]]) -> Iterator[Field]:
-        for name, raw_type, _default, *bits in members:
-            if bits:
-                raise ValueError(f"the bit-field {name} cannot be bound")
+        for declared, raw_type, _default in members:
             ctype = _convert(raw_type)
-            if name is None:
+            if declared is not None:
+                name = declared.removeprefix(_BIT_FIELD_PREFIX)
+                bits = None if name == declared else range(0)
+                yield Field(name, ctype, doc=docs[name].pop(0) if docs[name] else "", bits=bits)
+            elif _ANONYMOUS.fullmatch(base_name(ctype)) and base_name(ctype) in self.records:
                 yield from self.records.pop(base_name(ctype)).fields
-            else:
-                yield Field(name, ctype, doc=docs[name].pop(0) if docs[name] else "")
 
     def name_anonymous_types(self) -> tuple[dict[str, Record], dict[str, Enum]]:
         """Give each tagless type a spelling: its typedef, or the type of the field that has it."""

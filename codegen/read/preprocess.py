@@ -11,7 +11,7 @@ from pathlib import Path
 from cuda.toolchain import BuildError
 
 from ..errors import GeneratorError
-from ..library import OWN_INCLUDE, Library
+from ..library import OWN_INCLUDE, Library, load_libraries
 from .toolkit import Headers, require_whole
 
 PER_THREAD = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
@@ -47,11 +47,17 @@ class Macro:
 class Source:
     declarations: tuple[Declaration, ...]
     macros: Mapping[str, Macro]
+    borrowed: Mapping[str, str]  # by header, the other library that it belongs to
 
 
 def include_lines(library: Library, extra_headers: Sequence[str] = ()) -> str:
     """Return C text that includes the library's headers."""
-    return "".join(f"#include <{name}>\n" for name in (*library.headers, *extra_headers))
+    return "".join(
+        f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
+        if name in library.optional_headers
+        else f"#include <{name}>\n"
+        for name in (*library.headers, *extra_headers)
+    )
 
 
 def run_preprocessor(headers: Headers, library: Library, options: Sequence[str], source: str) -> str:
@@ -65,7 +71,7 @@ def run_preprocessor(headers: Headers, library: Library, options: Sequence[str],
         ):
             if header.is_file() and header.stat().st_size == 0:
                 require_whole(header)
-        wheels = " ".join(library.wheels[str(headers.version // 1000)])
+        wheels = " ".join(library.wheels_for(headers.version))
         raise GeneratorError(
             f"the {library.name} headers are incomplete or damaged:\n{error.output.strip()[:1500]}\n"
             f"Reinstall the toolkit, or add a root that has the missing file (wheels: {wheels})."
@@ -75,7 +81,11 @@ def run_preprocessor(headers: Headers, library: Library, options: Sequence[str],
 def preprocess(headers: Headers, library: Library) -> Source:
     """Return what the toolkit's own files declare and define."""
     includes = include_lines(library)
-    declarations, defined_in = _split(run_preprocessor(headers, library, ["-C", "-dD"], includes), headers)
+    text = run_preprocessor(headers, library, ["-C", "-dD"], includes)
+    declarations, defined_in = _split(_tokens(text, headers, library))
+    borrowed = _borrowed_headers(headers, library)
+    declarations = _without_unused(declarations, borrowed)
+    defined_in = {name: path for name, path in defined_in.items() if path.name not in borrowed}
     legacy, per_thread = (
         _expand(headers, library, includes, names=defined_in, options=options) for options in ([], [f"-D{PER_THREAD}"])
     )
@@ -89,7 +99,51 @@ def preprocess(headers: Headers, library: Library) -> Source:
     for name, expansion in _expand(headers, library, includes, sorted(unrenamed), [f"-D{PER_THREAD}"]).items():
         if name not in macros and re.fullmatch(rf"{name}\w+", expansion):
             macros[name] = Macro(name, expansion, "", "")
-    return Source(tuple(declarations), macros)
+    return Source(tuple(declarations), macros, borrowed)
+
+
+def _borrowed_headers(headers: Headers, library: Library) -> dict[str, str]:
+    """Return the toolkit's headers that the needed libraries read, each with the first library to do so."""
+    borrowed: dict[str, str] = {}
+    for needed in load_libraries(library.needs) if library.needs else ():
+        for word in run_preprocessor(headers, needed, ["-M"], include_lines(needed)).split():
+            borrowed.setdefault(Path(word).name, needed.name)
+    own = {*library.headers, *(path.name for path in OWN_INCLUDE.rglob("*.h"))}
+    return {header: name for header, name in borrowed.items() if header not in own}
+
+
+def _without_unused(declarations: Sequence[Declaration], borrowed: Mapping[str, str]) -> list[Declaration]:
+    """Keep, of another library's declarations, only the types that this one's mention, directly or not."""
+    mentioned: set[str] = set()
+    kept = []
+    for declaration in reversed(declarations):  # C declares a name before its use
+        code = COMMENT.sub(" ", declaration.text)
+        if declaration.header in borrowed:
+            is_type = re.match(r"\s*(typedef|(struct|union|enum)\b[^;*]*\{)", code)
+            tags = re.findall(r"(\w+)\s*\{", code)
+            if not is_type or mentioned.isdisjoint([declared_name(code), *tags]):
+                continue
+        mentioned.update(re.findall(r"\w+", code))
+        kept.append(declaration)
+    return kept[::-1]
+
+
+def without_attributes(text: str) -> str:
+    """Take out what only the compiler needs to know: packing, alignment, visibility and the like."""
+    while start := re.search(r"\b(__attribute__|_Alignas|__asm__)\s*\(", text):
+        depth, end = 1, start.end()
+        while depth and end < len(text):
+            depth += (text[end] == "(") - (text[end] == ")")
+            end += 1
+        text = f"{text[: start.start()]} {text[end:]}"
+    return text
+
+
+def declared_name(code: str) -> str:
+    """Return the name that a declaration without comments introduces, with no need to parse it."""
+    outside = re.sub(r"\{.*\}|\[[^\]]*\]|=.*", " ", without_attributes(code), flags=re.DOTALL)
+    found = re.search(r"\(\s*\*\s*(\w+)\s*\)\s*\(|(\w+)\s*\((?!\s*\*)|(\w+)\W*$", outside)
+    return found[found.lastindex or 0] if found else code.strip()
 
 
 def _expand(
@@ -100,14 +154,15 @@ def _expand(
     return {name: " ".join(text.split()) for name, text in re.findall(r'@"(\w+)"([^@]*)@', output)}
 
 
-def _toolkit_file(quoted: str, headers: Headers) -> Path | None:
+def _toolkit_file(quoted: str, headers: Headers, library: Library) -> Path | None:
     """Return the file that a line marker names, unless it is the system's."""
     raw = os.fsencode(quoted).decode("unicode_escape").encode("latin-1")
     path = Path(os.path.normpath(os.fsdecode(raw)))
     for folder in (OWN_INCLUDE, *headers.include_dirs):
         if path.is_relative_to(os.path.normpath(folder)):
             # A toolkit can share its folder with the C library's headers, as in /usr/include.
-            return path if folder == OWN_INCLUDE or _is_nvidias(path) else None
+            is_listed = path.relative_to(os.path.normpath(folder)).as_posix() in library.headers
+            return path if folder == OWN_INCLUDE or is_listed or _is_nvidias(path) else None
     return None
 
 
@@ -119,7 +174,7 @@ def _is_nvidias(header: Path) -> bool:
     return b"NVIDIA" in start or len(start) < 50  # too short to say is too short to be whole
 
 
-def _tokens(text: str, headers: Headers) -> Iterator[tuple[Path | None, str | None, str]]:
+def _tokens(text: str, headers: Headers, library: Library) -> Iterator[tuple[Path | None, str | None, str]]:
     """Yield each token's toolkit file, kind and text. Entering another file is a token of the kind "file"."""
     files: dict[str, Path | None] = {}
     with_crlf: dict[Path | None, str] = {}
@@ -128,7 +183,7 @@ def _tokens(text: str, headers: Headers) -> Iterator[tuple[Path | None, str | No
         kind, piece = token.lastgroup, token.group()
         if kind == "directive" and (marker := _LINE_MARKER.match(piece)):
             if marker[1] not in files:
-                files[marker[1]] = found = _toolkit_file(marker[1], headers)
+                files[marker[1]] = found = _toolkit_file(marker[1], headers, library)
                 if found:
                     require_whole(found)
                     if b"\r\n" in found.read_bytes():
@@ -142,13 +197,13 @@ def _tokens(text: str, headers: Headers) -> Iterator[tuple[Path | None, str | No
             yield file, kind, piece
 
 
-def _split(text: str, headers: Headers) -> tuple[list[Declaration], dict[str, Path]]:
+def _split(tokens: Iterable[tuple[Path | None, str | None, str]]) -> tuple[list[Declaration], dict[str, Path]]:
     """Return the declarations, and the file that defines each macro."""
     declarations: list[Declaration] = []
     defined_in: dict[str, Path] = {}
     pieces: list[str] = []
     doc, depth = "", 0
-    for file, kind, piece in _tokens(text, headers):
+    for file, kind, piece in tokens:
         if kind == "file":
             doc = doc if pieces else ""
         elif file is None or (not pieces and piece.isspace()):
@@ -175,11 +230,10 @@ def _split(text: str, headers: Headers) -> tuple[list[Declaration], dict[str, Pa
 
 def _if_complete(text: str, file: Path, doc: str) -> Declaration | None:
     """A declaration ends at a semicolon, and an inline function at the end of its body, which is dropped."""
-    head = COMMENT.sub(" ", text.partition("{")[0]).rstrip()
-    inline = bool(re.match(r"[^(]*\b(static|(__)?inline)", head))
+    head = without_attributes(COMMENT.sub(" ", text).partition("{")[0]).rstrip()
     if text.endswith(";"):
-        return Declaration(text, file.name, doc, inline)
-    return Declaration(head + ";", file.name, doc, inline) if inline else None
+        return Declaration(text, file.name, doc, bool(re.match(r"[^(]*\b(static|(__)?inline)", head)))
+    return Declaration(head + ";", file.name, doc, True) if head.endswith(")") else None
 
 
 def _is_leading_doc(comment: str) -> bool:
@@ -201,7 +255,7 @@ def member_docs(text: str) -> Iterator[tuple[str, str]]:
     for token in re.finditer(r"/\*.*?\*/|//[^\n]*|[;,{}]|[^/;,{}]+|/", text, re.DOTALL):
         piece = token.group()
         ends_member = piece in ";,}" or piece.startswith(("/**<", "/*!<", "//!<", "///<"))
-        if ends_member and (names := re.findall(r"[A-Za-z_]\w*", re.split(r"[=\[]", code)[0])):
+        if ends_member and (names := re.findall(r"[A-Za-z_]\w*", re.split(r"[=\[:]", code)[0])):
             if name:
                 yield name, doc
             name, doc, leading, code = names[-1], leading, "", ""

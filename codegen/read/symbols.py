@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..annotations import annotations_for
+from ..annotations import function_annotation
 from ..library import Library
 from ..model import Function, Lookup, Model, Named, Typedef
 from .preprocess import Macro, include_lines, run_preprocessor
 from .toolkit import Headers
 
-_SYMBOL = re.compile(r"(\w+?)(?:_v(\d))?(_ptds|_ptsz)?")
+_SYMBOL = re.compile(r"^(\w+?)(?:_v(\d))?(?:_ptds|_ptsz)?$")
 
 
 def with_public_names(model: Model, macros: Mapping[str, Macro], headers: Headers, library: Library) -> Model:
@@ -32,7 +32,7 @@ def with_public_names(model: Model, macros: Mapping[str, Macro], headers: Header
             names = [*names, symbol]
         per_thread = next((macros[name].per_thread_expansion for name in names if name in macros), symbol)
         for name in names:
-            exported = annotations_for(library, name, symbol).get("symbol")
+            exported = function_annotation(library, replace(function, name=name), "symbol")
             functions[name] = replace(
                 function,
                 name=name,
@@ -62,9 +62,8 @@ def _abi_versions(headers: Headers, library: Library) -> dict[tuple[str, bool], 
 
 def _lookup(symbol: str, per_thread_symbol: str, versions: Mapping[tuple[str, bool], list[int]]) -> Lookup | None:
     """``_vN`` is a function's Nth form. Without a typedef to date it, the loader asks for the symbol itself."""
-    match = _SYMBOL.fullmatch(symbol)
-    assert match
-    base, index = match[1], int(match[2] or 1) - 1
+    base, number = _SYMBOL.findall(symbol)[0]
+    index = int(number or 1) - 1
     legacy = versions.get((base, False), [])
     if index >= len(legacy):
         return None

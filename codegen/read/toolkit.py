@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from cuda.toolchain import Compiler, Toolkit, find_compiler, find_toolkit
+from cuda.toolchain import Compiler, find_compiler, find_toolkit
 
 from ..errors import GeneratorError
 from ..library import OWN_INCLUDE, Library
@@ -34,6 +35,7 @@ class Headers:
     compiler: Compiler
     include_dirs: tuple[Path, ...]
     version: int
+    left_out: Mapping[str, str] = field(default_factory=dict)  # by library, what it lacks and the remedy
 
     def run(self, arguments: Sequence[str], source: str) -> str:
         """Run the compiler on C text that includes the toolkit's headers."""
@@ -42,25 +44,53 @@ class Headers:
         return self.compiler.run([*options, *arguments, "-xc", "-"], source)
 
 
-def check_toolkit(roots: Iterable[str | Path], libraries: Sequence[Library]) -> Headers:
-    """Find the compiler and the headers of `libraries`, and refuse what cannot work."""
+def check_toolkit(roots: Iterable[str | Path], libraries: Sequence[Library], *, insist: bool = True) -> Headers:
+    """Find the compiler and the headers of `libraries`, and refuse what cannot work.
+
+    Without `insist`, a library that lacks a header is left out with a warning, unless it is required.
+    """
     compiler, toolkit = find_compiler(), find_toolkit(roots)
     searched = (*_compiler_includes(compiler), *toolkit.include_dirs)
-    cuda_h = _locate("cuda.h", searched, toolkit, "Install the toolkit's headers (the nvidia-cuda-runtime wheel).")
+    places = ", ".join(map(str, toolkit.include_dirs))
+    cuda_h = _locate("cuda.h", searched)
+    if cuda_h is None:
+        raise GeneratorError(
+            f"cuda.h is missing from {places}. Install the toolkit's headers (the nvidia-cuda-runtime wheel)."
+        )
     version = _stated_version(cuda_h)
     if version is None:
         raise GeneratorError(f"{cuda_h} defines no CUDA_VERSION: it is truncated or not CUDA's. Reinstall the toolkit.")
     _require_supported(cuda_h, version)
+    left_out: dict[str, str] = {}
     for library in libraries:
-        wheels = " ".join(library.wheels[str(version // 1000)])
-        remedy = (
-            f"Add a CUDA {version_text(version)} root that has it (wheels: {wheels}), or leave {library.name} out: "
-            "name the other libraries with --library, or for a build in TENON_LIBRARIES."
-        )
-        for name in (*library.headers, *library.typedef_headers):
-            if not (OWN_INCLUDE / name).is_file():
-                _require_agreement(_locate(name, searched, toolkit, remedy), cuda_h, version)
-    return Headers(compiler, searched, version)
+        wheels = " ".join(library.wheels_for(version))
+        remedy = f"Add a CUDA {version_text(version)} root that has it" + f" (wheels: {wheels})" * bool(wheels)
+        missing = list(_missing_headers(library, searched, cuda_h, version))
+        lacking = [name for name in missing if name not in library.optional_headers]
+        if lacking and (insist or library.required):
+            raise GeneratorError(f"{lacking[0]} is missing from {places}. {remedy}.")
+        if lacking:
+            left_out[library.name] = f"{lacking[0]} was not found. {remedy}, and build again."
+        elif absent := [name for name in library.needs if name in left_out]:
+            left_out[library.name] = left_out[absent[0]]
+        elif missing:
+            _warn(f"{library.name} is built without what {', '.join(missing)} would declare. {remedy}.")
+        if library.name in left_out and library.is_for():
+            _warn(f"{library.name} is left out: {left_out[library.name]}")
+    return Headers(compiler, searched, version, left_out)
+
+
+@functools.cache  # a build checks the toolkit more than once
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def _missing_headers(library: Library, searched: Sequence[Path], cuda_h: Path, version: int) -> Iterator[str]:
+    for name in (*library.headers, *library.typedef_headers, *library.indirect_headers):
+        if header := _locate(name, (OWN_INCLUDE, *searched)):
+            _require_agreement(header, cuda_h, version)
+        else:
+            yield name
 
 
 def _compiler_includes(compiler: Compiler) -> Iterator[Path]:
@@ -71,12 +101,12 @@ def _compiler_includes(compiler: Compiler) -> Iterator[Path]:
             yield Path(word[2:] or next(words, ".")).absolute()
 
 
-def _locate(name: str, searched: Sequence[Path], toolkit: Toolkit, remedy: str) -> Path:
+def _locate(name: str, searched: Sequence[Path]) -> Path | None:
     for folder in searched:
         if (folder / name).is_file():
             require_whole(folder / name)
             return folder / name
-    raise GeneratorError(f"{name} is missing from {', '.join(map(str, toolkit.include_dirs))}. {remedy}")
+    return None
 
 
 def _code(header: Path) -> str:
@@ -107,7 +137,7 @@ def _require_supported(cuda_h: Path, version: int) -> None:
         return
     found = f"{cuda_h} is CUDA {version_text(version)} (CUDA_VERSION {version}), and Tenon supports {_SUPPORTED_TEXT}."
     if version > SUPPORTED[-1] and version // 1000 == SUPPORTED[-1] // 1000:
-        print(f"warning: {found} Trying it: check the API report for unbound functions.", file=sys.stderr)
+        _warn(f"{found} Trying it: check the API report for unbound functions.")
     else:
         raise GeneratorError(f"{found} The first cuda.h in the search order decides. {_CHOOSE_ANOTHER}")
 

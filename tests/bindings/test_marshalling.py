@@ -143,7 +143,8 @@ def test_an_integer_out_of_range_is_refused(harness):
     for case, role, name in harness.each("value"):
         if (scalar := harness.model.scalar(role.parameter.type)) and not scalar.floating:
             bits = 8 * scalar.size - scalar.signed
-            mistakes += [(case, {name: f"2**{bits}"}), (case, {name: f"-(2**{bits}) - 1" if scalar.signed else "-1"})]
+            takes_negative = scalar.signed or harness.model.enum(role.parameter.type)
+            mistakes += [(case, {name: f"2**{bits}"}), (case, {name: f"-(2**{bits}) - 1" if takes_negative else "-1"})]
     harness.assert_all_refused(mistakes, "OverflowError", {"driver": 1000, "runtime": 600})
 
 

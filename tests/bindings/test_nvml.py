@@ -1,8 +1,7 @@
-"""NVML, against a recording library."""
+"""The NVML calls that were released first, against a recording library."""
 
 import pytest
 
-from cuda.bindings import nvml
 from support import recorder
 
 SCRIPT = """
@@ -45,9 +44,8 @@ def number(offset, size):
 
 @pytest.fixture(scope="module")
 def folder(models, libraries, tmp_path_factory):
-    names = libraries["nvml"].modules["nvml"]["only"]
     path = tmp_path_factory.mktemp("nvml") / "libnvidia-ml.so.1"
-    return recorder.build(models["nvml"], libraries["nvml"], path, names=names).parent
+    return recorder.build(models["nvml"], libraries["nvml"], path).parent
 
 
 def test_calls(folder):
@@ -73,8 +71,3 @@ def test_the_peer_gives_the_same_results(folder, matching_peer):
         return [line.split(" nvml")[0] for line in recorder.run(SCRIPT, folder, **keywords).stdout.splitlines()]
 
     assert results() == results(python=matching_peer)
-
-
-def test_an_unbound_function_says_so():
-    with pytest.raises(AttributeError, match="is in the headers, but is not bound"):
-        nvml.device_get_fan_speed  # noqa: B018

@@ -10,33 +10,30 @@ import pytest
 
 from support import recorder, surface
 
-PYTHON_MODULES = ["driver", "runtime", "nvrtc", "nvjitlink", "nvvm", "_v2.nvrtc"]
-C_MODULES = ["cydriver", "cyruntime", "cynvrtc", "cynvjitlink", "cynvvm"]
+PYTHON_MODULES = [
+    "driver",
+    "runtime",
+    "nvrtc",
+    "nvjitlink",
+    "nvvm",
+    "_v2.nvrtc",
+    "nvml",
+    "cufile",
+    "nvfatbin",
+    "_v2.driver",
+]
+C_MODULES = ["cydriver", "cyruntime", "cynvrtc", "cynvjitlink", "cynvvm", "cynvml", "cycufile", "cynvfatbin"]
 
 
 @pytest.mark.parametrize("module", [*PYTHON_MODULES, *C_MODULES, "utils"])
 def test_nothing_differs_from_the_peer(module, matching_peer, capsys):
+    pytest.importorskip(f"cuda.bindings.{module}")
     assert surface.main(sys.executable, str(matching_peer), module) == 0, capsys.readouterr().out
 
 
-def test_nvml_has_the_peers_enums_constants_and_exceptions(matching_peer):
-    theirs = surface.ask(str(matching_peer), "nvml", [])
-    wanted = {
-        name: facts for name, facts in theirs.items() if facts and "parameters" not in facts and "from_ptr" not in facts
-    }
-    ours = surface.ask(sys.executable, "nvml", list(wanted))
-    different = {(name, key) for name, facts in wanted.items() for key in facts if ours[name].get(key) != facts[key]}
-    assert len(wanted) > 150
-    # The peer has older values for these, and ours are the header's.
-    assert {name for name, _ in different} <= {
-        "ComputeInstanceProfile", "DeviceVgpuCapability", "GpuInstanceProfile", "NVLINK_MAX_LINKS",
-    }  # fmt: skip
-    assert all(key == "value" or key.endswith("COUNT") for _, key in different)
-
-
-@pytest.mark.parametrize("name", [*PYTHON_MODULES, "nvml"])
+@pytest.mark.parametrize("name", PYTHON_MODULES)
 def test_every_declared_member_can_be_made(name):
-    module = import_module(f"cuda.bindings.{name}")
+    module = pytest.importorskip(f"cuda.bindings.{name}")
     functions = [value for value in (getattr(module, member) for member in dir(module)) if inspect.isbuiltin(value)]
     public = [function for function in functions if not function.__name__.startswith("_")]
     assert len(public) > 10

@@ -12,7 +12,7 @@ def test_release(release, other_toolkit, codegen, tmp_path):
     report = (tmp_path / "api-report.txt").read_text()
     stub = (tmp_path / "cuda/bindings/runtime.pyi").read_text()
     assert f"CUDA {release}." in report
-    assert {line.partition(".")[0] for line in report.splitlines() if "unbound" in line} == {"nvml"}
+    assert [line for line in report.splitlines() if "unbound" in line] == []
     # cuda.core 1.3.1 needs these on import, even with CUDA 12, whose headers lack them.
     assert "class ResetTypeNotSupportedError" in (tmp_path / "cuda/bindings/nvml.pyi").read_text()
     assert "nvJitLinkGetLinkedLTOIRSize" in (tmp_path / "cuda/bindings/cynvjitlink.pxd").read_text()

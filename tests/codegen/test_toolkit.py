@@ -1,6 +1,8 @@
 """The checks that come before anything is parsed or written."""
 
 import platform
+import re
+import runpy
 import shutil
 
 import pytest
@@ -43,7 +45,7 @@ def test_the_first_cuda_h_decides(root, refused, tmp_path):
     assert f"{first}/include/cuda.h is CUDA 12.4" in refused(first, root)
     assert f"{first}/include/cuda.h is CUDA 12.4" in refused(CUDA_PATH=f"{first}:{root}")
     assert f"{first}/include/cuda.h is CUDA 12.4" in refused(root, CC=f"cc -I {first}/include")
-    assert check_toolkit([root, first], load_libraries()).version == driver.CUDA_VERSION
+    assert check_toolkit([root, first], load_libraries(), insist=False).version == driver.CUDA_VERSION
 
 
 def test_headers_that_disagree(root, refused):
@@ -51,12 +53,36 @@ def test_headers_that_disagree(root, refused):
     assert f"but {root}/include/cuda_runtime_api.h is CUDA 12.6" in refused(root)
 
 
-@pytest.mark.parametrize(("header", "wheel"), [("nvrtc.h", "nvidia-cuda-nvrtc"), ("cuda.h", "nvidia-cuda-runtime")])
-def test_a_missing_header(root, refused, header, wheel):
-    (root / "include" / header).unlink()
+def test_the_drivers_header_is_required(root, refused):
+    (root / "include/cuda.h").unlink()
     message = refused(root)
-    assert f"{header} is missing" in message
-    assert wheel in message
+    assert "cuda.h is missing" in message
+    assert "nvidia-cuda-runtime" in message
+
+
+def test_a_library_that_is_asked_for_by_name_is_required(root, codegen):
+    (root / "include/nvrtc.h").unlink()
+    message = codegen("report", "--cuda-root", root, "--library", "nvrtc", status=1)
+    assert "nvrtc.h is missing" in message
+    assert "nvidia-cuda-nvrtc" in message
+
+
+def test_every_other_header_is_optional(root, codegen, tmp_path):
+    bare = tmp_path / "bare/include"
+    bare.mkdir(parents=True)
+    shutil.copy(root / "include/cuda.h", bare)
+    output = codegen("generate", "--out", tmp_path / "out", "--cuda-root", bare.parent)
+    assert "driver.cuInit(Flags)" in (tmp_path / "out/api-report.txt").read_text()
+    assert re.search("warning: driver is built without what cudaProfiler.h.*nvidia-cuda-profiler-api", output)
+    for module, wheel in {
+        "nvml": "nvml-dev",
+        "cynvvm": "nv(vm|cc)",
+        "_v2/nvrtc": "nvrtc",
+        "runtime": "runtime",
+    }.items():
+        assert re.search(f"warning: {module.removeprefix('cy').removeprefix('_v2/')} is left out.*{wheel}", output)
+        with pytest.raises(ModuleNotFoundError, match=f"was left out of this build: .* was not found.*{wheel}"):
+            runpy.run_path(tmp_path / f"out/cuda/bindings/{module}.py")
 
 
 @pytest.mark.parametrize("header", ["cuda.h", "nvvm.h", "driver_types.h", "crt/host_defines.h"])
@@ -73,7 +99,7 @@ def test_no_compiler_no_root_and_no_such_library(root, refused, codegen, tmp_pat
     assert "no C compiler" in refused(root, CC="no-such-compiler")
     assert "no C compiler" in refused(root, CC="", PATH=str(tmp_path))
     assert "has no include/ folder" in refused(tmp_path / "nothing")
-    assert "Choose from: driver" in codegen("report", "--library", "cublas", status=1)
+    assert "Choose from: cudla, cufile, driver" in codegen("report", "--library", "cublas", status=1)
 
 
 def test_a_newer_minor_release_is_tried_with_a_warning(root, codegen, tmp_path):
@@ -87,4 +113,4 @@ def test_condas_layout(root, tmp_path):
     target = {"aarch64": "sbsa-linux"}.get(platform.machine(), "x86_64-linux")
     shutil.move(root, tmp_path / "prefix/targets" / target)
     (tmp_path / "prefix/include").mkdir()
-    assert check_toolkit([tmp_path / "prefix"], load_libraries()).version == driver.CUDA_VERSION
+    assert check_toolkit([tmp_path / "prefix"], load_libraries(), insist=False).version == driver.CUDA_VERSION

@@ -4,9 +4,10 @@ import re
 import struct
 from dataclasses import dataclass, field
 
-from codegen.model import Named, Pointer
+from codegen.model import Named, Pointer, pointee
 from codegen.plan.conversions import Conversions
-from codegen.plan.roles import pointee, roles_of
+from codegen.plan.declarations import Reference
+from codegen.plan.roles import roles_of
 from codegen.plan.style import Style
 from support.recorder import known_number, pattern
 
@@ -47,13 +48,12 @@ class Case:
 class CaseMaker:
     def __init__(self, model, library):
         self.model, self.library = model, library
-        self.style = Style("tuple")
+        self.style = Style()
         self.types = Conversions(model, library, self.style)
 
     def class_of(self, ctype):
-        return (
-            self.types.of(ctype).code.removeprefix("this.") if self.types.of(ctype).code.startswith("this.") else None
-        )
+        kind = self.types.of(ctype)
+        return kind.name if isinstance(kind, Reference) else None
 
     def size(self, ctype):
         sized = self.model.record(ctype) or self.model.scalar(ctype)

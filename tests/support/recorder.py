@@ -126,11 +126,11 @@ def _resolver(functions):
     return "\n".join([*lines, "    return 0;", "}", ""])
 
 
-def build(model, library, path, *, names=None, special=None):
+def build(model, library, path, *, names=None, special=None, support=""):
     """Compile the library. `special` maps a symbol to a C body that replaces the recording one."""
     chosen = [f for f in model.functions.values() if not f.inline and (names is None or f.name in names)]
     functions = list({function.symbol: function for function in chosen}.values())
-    source = include_lines(library) + SUPPORT
+    source = include_lines(library) + SUPPORT + support
     for function in functions:
         if body := (special or {}).get(function.symbol):
             source += f"static {model.spell(function.signature, f'record_{function.symbol}')} {{ {body} }}\n"

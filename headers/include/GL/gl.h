@@ -2,3 +2,4 @@
 #pragma once
 typedef unsigned int GLenum;
 typedef unsigned int GLuint;
+#define GL_VERSION GL_VERSION /* on Arm, cuda_gl_interop.h asks for it */

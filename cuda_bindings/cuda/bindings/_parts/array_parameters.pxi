@@ -15,7 +15,7 @@ cdef class InList(Retained):
 
     def __init__(
         self, str name, kind, str needs, *, bint optional=False, bint written=False, bint accepts_address=False,
-        default=REQUIRED, str kept_by=None, str sizes=None,
+        bint omissible=False, str kept_by=None, str sizes=None,
     ):
         self.name = name
         self.kind = kind_of(kind)
@@ -24,7 +24,7 @@ cdef class InList(Retained):
         self.written = self.finishes = written
         self.accepts_address = accepts_address
         self.sizes = sizes
-        self.default = default
+        self.default = None if omissible else REQUIRED
         self.kept_by = kept_by
         self.needs_storage = written or kept_by is not None or sizes is not None
         self.takes = self.prepares = True
@@ -42,6 +42,11 @@ cdef class InList(Retained):
         if isinstance(self.kind, HandleKind) and PyLong_CheckExact(value):
             return ((<HandleKind>self.kind).cls(value),)
         return as_items(value, self.kind.describe())
+
+    cdef Py_ssize_t length_of(self, value) except -1:
+        if hasattr(value, "__next__"):  # counting would use it up
+            raise TypeError("expected a list or tuple, not an iterator")
+        return len(self.items_of(value))
 
     @cython.final
     cdef inline bint pack_quickly(self, Call* call, values) noexcept:
@@ -133,7 +138,7 @@ cdef class LengthOf(Parameter):
 
     cdef int convert(self, Call* call, value) except -1:
         cdef InList listed = self.listed
-        self.kind.store(<char*>&call.slots[self.index], len(listed.items_of(listed.argument(call))))
+        self.kind.store(<char*>&call.slots[self.index], listed.length_of(listed.argument(call)))
         return 0
 
 
@@ -188,7 +193,6 @@ cdef class OutList(Measured):
         return read_items(self.kind, items, items.pointer, count)
 
 
-@cython.final
 cdef class BorrowedList(Parameter):
     """A pointer to an array that the library owns, which is copied at once."""
 
@@ -217,21 +221,25 @@ cdef class BorrowedList(Parameter):
 
 @cython.final
 cdef class OutBytes(Measured):
-    """Bytes that the library writes. `form` is "bytes" (all, over spaces), or "text" or "str" (up to a NUL)."""
+    """Bytes that the library writes. `form` is "bytes" (all, over spaces), "padded" (all, over NULs), or "text" or
+    "str" (up to a NUL).
+    """
 
     cdef bint whole, decoded
+    cdef char filler
 
     def __init__(self, str name, length, str form="bytes"):
         self.name = name
         self.length = length
         self.kind = Kind()
-        self.whole, self.decoded = form == "bytes", form == "str"
+        self.whole, self.decoded = form in ("bytes", "padded"), form == "str"
+        self.filler = ord(" ") if form == "bytes" else 0
         self.gives = True
 
     cdef int prepare(self, Call* call) except -1:
         cdef Py_ssize_t length = self.measure(call)
         text = PyBytes_FromStringAndSize(NULL, length)  # not yet shared, so the library can fill it
-        memset(PyBytes_AS_STRING(text), ord(" ") if self.whole else 0, length)
+        memset(PyBytes_AS_STRING(text), self.filler, length)
         hold(call, self.index, text)
         call.slots[self.index].pointer = PyBytes_AS_STRING(text)
         return 0
@@ -240,10 +248,9 @@ cdef class OutBytes(Measured):
         return False
 
     cdef object result(self, Call* call):
-        cdef bytes text = pointee_of(call, self.index)
-        if not self.whole:
-            text = <bytes>PyBytes_AS_STRING(text)  # up to the first NUL; a bytes object always ends in one
-        return text.decode("utf-8", "replace") if self.decoded else text
+        text = pointee_of(call, self.index)
+        cdef const char* start = PyBytes_AS_STRING(text)  # a bytes object always ends in a NUL
+        return text if self.whole else start.decode("utf-8", "replace") if self.decoded else <bytes>start
 
 
 @cython.final

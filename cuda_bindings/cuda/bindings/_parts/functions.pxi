@@ -152,11 +152,13 @@ cdef Step step_for(Parameter parameter) except *:
         step.quick = parameter.kind.quick
         if isinstance(parameter.kind, KernelArguments):
             step.shortcut = KERNEL_ARGUMENTS
-        elif isinstance(parameter.kind, Text):
+        elif isinstance(parameter.kind, (Text, TextOrAddress)):
             step.shortcut = TEXT
         elif type(parameter.kind) is Address:
             step.shortcut = DESTINATION_BUFFER if (<Address>parameter.kind).written else SOURCE_BUFFER
     elif type(parameter) in (InPlace, ByValue) and isinstance(parameter.kind, StructKind):
+        step.struct_class = <PyObject*>(<StructKind>parameter.kind).cls
+    elif type(parameter) is StructIn and not ((<StructIn>parameter).version or (<StructIn>parameter).written):
         step.struct_class = <PyObject*>(<StructKind>parameter.kind).cls
     elif type(parameter) is InOut:
         step.quick, step.shortcut = parameter.kind.quick, IN_OUT

@@ -56,7 +56,7 @@ cdef class Module:
 
     def _bound_names(self):
         # Star imports must not need NumPy, or trip over what is only declared to say why it is missing.
-        return self._names_except((b"new.unbound(", b"struct_dtype"))
+        return self._names_except((b"new.unbound(", b"dtype_of"))
 
     def _listing(self):
         return sorted({*self.namespace, *self._names_except((b"new.unbound(",))})
@@ -98,9 +98,9 @@ cdef class Builder:
         kind.size, kind.alignment, kind.fields, kind.defaults = size, alignment, fields, defaults
         body = self.class_body()
         for field in fields:
-            body[field.name] = field
+            body[field.name] = field if base is Struct else PlainField(field)
         for name, (lists, count) in (setters or {}).items():
-            body[name] = joint_setter(name, lists, count)
+            body[name] = joint_setter(name, list(lists), count)
         cls = new_struct_class(self.name, body, base, kind)
         for field in fields:
             field.owner_class = cls
@@ -119,7 +119,7 @@ cdef class Builder:
         function.thunk = self.declaration.thunk
         function.status = None if status is None else kind_of(status)
         function.error_for = None if raises is None else raises.for_status
-        function.set_up(parameters)
+        function.set_up((*parameters, OutputGuard()) if guards_outputs else parameters)
         function.definition.ml_name = self.declaration.name
         function.definition.ml_meth = <PyCFunction>call_function
         function.definition.ml_flags = METH_FASTCALL | METH_KEYWORDS
@@ -128,36 +128,24 @@ cdef class Builder:
         make_immortal(made)
         return made
 
-    def error(self, statuses=None, dict subclasses=None, str text=None, base=None):
+    def error(self, statuses=None, dict subclasses=None, str text=None, *, base=None, explained_by="", details=None):
         body = self.class_body()
         if statuses is not None:
             body.update(_statuses=statuses, _subclasses=subclasses, _text=text, _module=self.module)
+            body.update(_explained_by=explained_by, _details=details)
         return type(self.name, (base or StatusError,), body)
+
+    def checker(self, error, tuple tolerated, result):
+        check = status_checker(error, tolerated, result)
+        check.__name__ = check.__qualname__ = self.name
+        check.__module__, check.__doc__ = self.module.module_name, self.declaration.doc.decode()
+        return check
 
     def placeholder(self):
         return type(self.name, (), self.class_body())
 
     def unbound(self, str reason):
         raise AttributeError(f"{self.module.module_name}.{self.name} is in the headers, but is not bound: {reason}")
-
-
-class StatusError(Exception):
-    """A failure of a function in a lower-case module. `status` is the library's code for it."""
-
-    @cython.binding(True)
-    def __init__(self, status):
-        self.status = status
-        super().__init__(self._text.format(name=member_for(self._statuses, status).name, code=int(status)))
-
-    @cython.binding(True)
-    def __reduce__(self):
-        return type(self), (self.status,)
-
-    @classmethod
-    @cython.binding(True)
-    def for_status(cls, status):
-        name = cls._subclasses.get(status)
-        return (cls if name is None else getattr(cls._module, name))(status)
 
 
 @cython.binding(True)
@@ -169,9 +157,9 @@ def size_of(objType):
 
 
 cdef dict VOCABULARY = {
-    "__builtins__": {"max": max},
+    "__builtins__": {},
     "size_of": size_of,
-    "struct_dtype": struct_dtype,
+    "dtype_of": dtype_of,
     "float32": Real(4),
     "float64": Real(8),
 }
@@ -179,9 +167,12 @@ for _size in (1, 2, 4, 8):
     VOCABULARY[f"int{8 * _size}"] = Integer(_size, True)
     VOCABULARY[f"uint{8 * _size}"] = Integer(_size, False)
 for _class in (
-    Address, BorrowedList, BufferStruct, ByValue, CallbackField, CallbackIn, Destroyed, Embedded, Field, Filled,
-    Fixed, FixedArray, FixedBytes, Flag, ImageIn, In, InList, InOut, InPlace, KernelArguments, LengthOf, ListPointer,
-    OptionNumber, OptionValues, Out, OutBytes, OutList, OutStruct, PlainHandle, RestOfBuffer, SelectedIn, SelectedOut,
-    SelectedOutList, Signature, Sized, SizeOf, Text, TrackedHandle, UserData, UserDataField,
+    Address, BitField, CallbackField, Field, FixedArray, FixedBytes, Flag, Items, KernelArguments, ListPointer,
+    OptionNumber, PlainHandle, RestOfBuffer, Signature, Text, TextOrAddress, TrackedHandle, UserDataField,
+    PlainArray, PlainStruct, RecordArray,
+    BorrowedArray, BorrowedList, ByValue, CallbackIn, CountAddress, CountOrItems, Destroyed, Embedded, FieldIn,
+    FieldOut, Filled, Fixed, ImageIn, In, InArray, InList, InOut, InPlace, ItemCount, LengthFrom, LengthOf,
+    OptionalInOut, OptionValues, Out, OutArray, OutBytes, OutList, OutStruct, Request, Returned, SelectedIn,
+    SelectedOut, SelectedOutList, Sized, SizeOf, StructIn, UpdatedArray, UserData,
 ):
     VOCABULARY[_class.__name__] = _class

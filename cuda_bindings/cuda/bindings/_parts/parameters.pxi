@@ -80,9 +80,10 @@ cdef tuple retention_key(Parameter handle, Call* call):
 cdef class In(Retained):
     """A number, enum, handle or pointer, passed by value."""
 
-    def __init__(self, str name, kind):
+    def __init__(self, str name, kind, *, default=REQUIRED):
         self.name = name
         self.kind = kind_of(kind)
+        self.default = default
         self.takes = True
 
     cdef int convert(self, Call* call, value) except -1:
@@ -211,9 +212,7 @@ cdef class InPlace(In):
 cdef class InOut(InPlace):
     """A value that is both an argument and a result."""
 
-    def __init__(self, str name, kind, *, default=REQUIRED):
-        In.__init__(self, name, kind)
-        self.default = default
+    def __cinit__(self):
         self.gives = True
 
     cdef int convert(self, Call* call, value) except -1:
@@ -265,10 +264,10 @@ cdef class Destroyed(Parameter):
 cdef class Out(Parameter):
     """A pointer to one value that the library writes."""
 
-    def __init__(self, str name, kind, *, bint on_failure=False):
+    def __init__(self, str name, kind, *, bint on_failure=False, bint hidden=False):
         self.name = name
         self.kind = kind_of(kind)
-        self.gives = self.by_pointer = True
+        self.gives, self.by_pointer = not hidden, True
         self.gives_on_failure = on_failure
 
     cdef bint result_can_own(self) except -1:
@@ -280,38 +279,25 @@ cdef class Out(Parameter):
 
 @cython.final
 cdef class OutStruct(Parameter):
-    """A pointer to a new struct. The field `takes` can be set from an argument, and the field `returns` given alone."""
+    """A pointer to a new struct."""
 
-    cdef str taken, returns
-    cdef dict presets
-
-    def __init__(self, str name, kind, *, bint on_failure=False, dict presets=None, str takes=None, str returns=None):
+    def __init__(self, str name, kind, *, bint on_failure=False):
         self.name = name
         self.kind = kind_of(kind)
-        self.taken = takes
-        self.takes = takes is not None
         self.gives = True
         self.gives_on_failure = on_failure
-        self.presets = presets
-        self.returns = returns
 
     cdef int convert(self, Call* call, value) except -1:
         cdef Struct made = (<StructKind>self.kind).new()
         hold(call, self.index, made)
         call.slots[self.index].pointer = made.where
-        if self.presets is not None:
-            for field, preset in self.presets.items():
-                setattr(made, field, preset)
-        if self.takes:
-            setattr(made, self.taken, value)
         return 0
 
     cdef bint result_can_own(self) except -1:
-        return self.returns is not None or self.kind.can_own()
+        return self.kind.can_own()
 
     cdef object result(self, Call* call):
-        made = pointee_of(call, self.index)
-        return made if self.returns is None else getattr(made, self.returns)
+        return pointee_of(call, self.index)
 
 
 @cython.final
