@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from support.device import cu, isolated, start
+from support.device import TESTS, cu, isolated, run, start
 
 pytestmark = pytest.mark.cuda_sim
 needs_pynvml = pytest.mark.skipif(not importlib.util.find_spec("pynvml"), reason="needs nvidia-ml-py")
@@ -92,3 +92,42 @@ def test_a_process_that_has_only_used_nvml_may_fork():
     if not (child := os.fork()):
         os._exit(driver.cuInit(0)[0])
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("cuda.core"), reason="needs cuda.core")
+@isolated(CUDA_SIM_DEVICES=2)
+def test_cuda_core_system():
+    from cuda.core import Device, system
+
+    assert system.get_num_devices() == 2
+    branch = system.get_kernel_mode_driver_version()[0]
+    assert system.get_nvml_version()[:2] == (cu.cuDriverGetVersion() // 1000, branch)
+    assert system.get_driver_branch().startswith(f"r{branch}")
+    in_cuda = Device(1)
+    start(1)
+    cu.cuMemAlloc(1 << 20)
+    device = in_cuda.to_system_device()
+    assert (device.index, device.name, device.uuid_without_prefix) == (1, in_cuda.name, in_cuda.uuid)
+    assert device.to_cuda_device().device_id == system.Device(pci_bus_id=in_cuda.pci_bus_id).index == 1
+    assert (device.cuda_compute_capability, device.arch.name, device.pci_info.bus) == ((8, 0), "AMPERE", 2)
+    assert (device.memory_info.free, device.memory_info.total) == cu.cuMemGetInfo()
+    assert [process.pid for process in device.compute_running_processes] == [os.getpid()]
+    with pytest.raises(system.NotSupportedError):
+        print(device.serial)
+
+
+def test_the_example_prints_a_row_for_each_device():
+    done = run([sys.executable, TESTS.parent / "examples/device_table.py"], CUDA_SIM_DEVICES=2, CUDA_SIM_MEMORY="1G")
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in done.stdout.splitlines() if "Tenon" in line]
+    assert rows == [
+        [
+            str(index),
+            "Tenon simulated GPU (sm_80)",
+            f"00000000:0{index + 1}:00.0",
+            "8.0",
+            "0MiB / 1024MiB",
+            "N/A",
+            "N/A",
+        ]
+        for index in range(2)
+    ], done.stderr
