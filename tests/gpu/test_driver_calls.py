@@ -3,7 +3,7 @@
 import numpy as np
 
 from cuda import gpu
-from support.gpu import SAXPY, driver_calls, in_new_process
+from support.gpu import SAXPY, Foreign, driver_calls, in_new_process
 
 
 @in_new_process(CUDA_SIM="1")
@@ -11,11 +11,15 @@ def test_steady_work_on_one_stream():
     saxpy, host = gpu.compile(SAXPY)["saxpy"], np.zeros(4, "f4")
     allocation = {"cuMemAllocFromPoolAsync": 1, "cuMemFreeAsync": 1}
     launch, host_copy = {"cuLaunchKernel": 1}, {"cuMemcpyAsync": 1, "cuStreamSynchronize": 1}
+    borrowing = {"cuPointerGetAttributes": 2, "cuEventRecord": 1}
 
     def check(stream):
         x, y, doubles, event = gpu.alloc(4, "f4"), gpu.alloc(4, "f4"), gpu.alloc(4, "f8"), stream.record()
+        foreign = Foreign(gpu.alloc(4, "f4"), stream=None)
         operations = [
             (lambda: saxpy[1, 4](1.0, x, y, 4), launch),
+            # The event tells when the other library may have its arrays back.
+            (lambda: saxpy[1, 4](1.0, foreign, foreign, 4), launch | borrowing),
             (lambda: y.copy_from(x), {"cuMemcpyAsync": 1}),
             (lambda: y[::2].copy_from(x[2:]), launch),
             (lambda: y.fill(1.5), {"cuMemsetD32Async": 1}),
@@ -32,8 +36,11 @@ def test_steady_work_on_one_stream():
         ]
         for number, (operation, expected) in enumerate(operations):
             operation()
+            stream.synchronize()
             with driver_calls() as calls:
                 operation()
+            if "cuPointerGetAttributes" in expected:
+                del calls["cuEventQuery"]
             assert calls == expected, (number, calls)
 
     check(gpu.default_stream())

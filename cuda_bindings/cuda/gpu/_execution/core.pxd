@@ -222,7 +222,7 @@ cdef class Resource(Release):
     cdef StreamState last_user
     cdef set users  # every user, once there are several
     cdef Py_ssize_t prune_at
-    cdef list awaited
+    cdef list awaited  # the markers that remain before it can be freed. Resources that go together may share the list.
 
     cdef StreamState use(self, StreamState stream)
     cdef int add_user(self, StreamState stream) except -1

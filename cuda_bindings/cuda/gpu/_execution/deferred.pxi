@@ -15,6 +15,7 @@ cdef enum:
 cdef object due = deque()
 cdef object waiting = deque()
 cdef object failed = deque()
+cdef bint may_have_queued = False  # in `due` or `waiting`, which is quicker to ask than they are
 # A visit is a call on a stream that may be another thread's, to free something or to record a marker. A capture does
 # not begin during one.
 cdef int visits = 0
@@ -66,19 +67,28 @@ cdef void submit(Release release) noexcept:
     if forked or not interpreter_is_running() or (release.context is not None and release.context.closed):
         return
     if not begin_visit(True):
-        due.append(release)
+        put(due, release)
         return
-    cdef Py_ssize_t earlier = len(waiting)
+    cdef Py_ssize_t earlier = len(waiting) if may_have_queued else 0
     release_now(release)
-    run_queued(earlier, False)
+    if may_have_queued:
+        run_queued(earlier, False)
     end_visit()
 
 
 cdef inline void collect(bint thorough) noexcept:
     """Run the releases that are due. Unless `thorough`, stop at the first that must wait longer."""
-    if (len(due) or len(waiting)) and begin_visit(True):
+    if may_have_queued and begin_visit(True):
         run_queued(len(waiting), thorough)
         end_visit()
+
+
+cdef int put(queue, Release release) except -1:
+    global may_have_queued
+    queue.append(release)
+    with cython.critical_section(counters_lock):
+        may_have_queued = True
+    return 0
 
 
 cdef Release take(queue):
@@ -89,6 +99,7 @@ cdef Release take(queue):
 
 
 cdef void run_queued(Py_ssize_t most_waiting, bint thorough) noexcept:
+    global may_have_queued
     cdef Release release
     while True:
         # Letting go of one may submit others.
@@ -98,17 +109,19 @@ cdef void run_queued(Py_ssize_t most_waiting, bint thorough) noexcept:
             release_now(release)
             continue
         if most_waiting == 0 or not len(waiting):
-            return
+            break
         most_waiting -= 1
         release = take(waiting)
         if release is not None and not finish(release):
-            waiting.append(release)
+            put(waiting, release)
             most_waiting = most_waiting if thorough else 0
+    with cython.critical_section(counters_lock):
+        may_have_queued = len(due) or len(waiting)
 
 
 cdef void release_now(Release release) noexcept:
     if not finish(release):
-        waiting.append(release)
+        put(waiting, release)
 
 
 cdef bint finish(Release release) noexcept:
@@ -152,7 +165,7 @@ cdef int retry_failed_releases() except -1:
     for _ in range(len(failed)):
         release = take(failed)
         if release is not None:
-            due.append(release)
+            put(due, release)
     return 0
 
 

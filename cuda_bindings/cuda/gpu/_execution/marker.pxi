@@ -91,6 +91,8 @@ cdef Marker mark_all_work(ContextState context):
                 status = cydriver.cuCtxRecordEvent(context.handle, marker.handle)
         except RuntimeError:
             # Drivers before CUDA 12.5 lack the call.
+            status = cydriver.CUDA_ERROR_NOT_SUPPORTED
+        if status == cydriver.CUDA_ERROR_NOT_SUPPORTED:
             call(driver.cuCtxSynchronize)
             return new_marker(context, cydriver.CU_EVENT_DISABLE_TIMING, False)
     check(status, "cuCtxRecordEvent")

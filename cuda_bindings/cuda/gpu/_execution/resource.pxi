@@ -68,10 +68,11 @@ cdef class Resource(Release):
     cdef bint attempt(self) except -1:
         if self.awaited is None:
             self.awaited = self.final_markers()
-        while self.awaited:
-            if not (<Marker>self.awaited[-1]).is_done():
+        for marker in reversed(self.awaited):
+            if not (<Marker>marker).is_done():
                 return False
-            self.awaited.pop()
+            # Unlike pop(), this is harmless if another thread has just removed the one marker of a shared list.
+            del self.awaited[-1:]
         self.free()
         return True
 

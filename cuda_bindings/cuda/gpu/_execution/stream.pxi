@@ -26,6 +26,8 @@ cdef class Stream(StreamHolder):
     @staticmethod
     def from_handle(handle):
         """Borrow a driver stream, which must stay valid while work is queued through the result."""
+        if int(handle) >> 64:
+            raise OverflowError(f"{handle} is not a stream's handle: it must be from 0 to 2**64 - 1")
         return borrow_stream(int(handle), None)
 
     @staticmethod

@@ -267,6 +267,7 @@ cdef class Launch:
             followers = convert(function, chosen.state, arguments, words, pointers, held)
             if self.grid_size[0] and self.grid_size[1] and self.grid_size[2]:
                 self.start(function, chosen.state, pointers)
+            mark_borrowed(arguments, held, chosen.state)
             if followers is not None:
                 for follower in followers:
                     (<StreamState>follower).wait_for(chosen.state)
@@ -365,3 +366,16 @@ cdef list convert(
             raise SystemError(f"argument {index + 1} was packed to the wrong size")
         memcpy(word, <const char*>packed, len(<bytes>packed))
     return followers
+
+
+cdef inline int mark_borrowed(tuple arguments, PyObject** held, StreamState stream) except -1:
+    """Let one event tell when other libraries' arrays, which were imported for this launch alone, can be let go."""
+    cdef list awaited = None
+    cdef Py_ssize_t index
+    for index in range(len(arguments)):
+        if held[index] != NULL and not isinstance(<object>PyTuple_GET_ITEM(arguments, index), Array):
+            if stream.capture() is not None:
+                return 0
+            awaited = awaited or [stream.mark()]
+            (<Memory>held[index]).awaited = awaited
+    return 0

@@ -1,5 +1,6 @@
 # Typed, strided arrays in CUDA memory.
 
+@cython.freelist(16)
 cdef class Array:
     """Array()\n--\n
     An array in CUDA memory, made by `alloc`, `to_device` or `as_array`.

@@ -158,6 +158,8 @@ def as_array(foreign):
 
 def from_pointer(address, shape, dtype, order="C", *, owner=None):
     """Return an Array over CUDA memory that something else allocated. It keeps `owner` alive, and frees nothing."""
+    if int(address) >> 64:
+        raise OverflowError(f"{address} is not an address: it must be from 0 to 2**64 - 1")
     layout = packed(checked_shape(shape), checked_dtype(dtype), order, int(address))
     if layout.size and not layout.address:
         raise ValueError("the address is null")

@@ -97,10 +97,22 @@ cdef object new_capsule(owner, Layout layout, uint64_t address, tuple device, bi
     return capsule
 
 
+@cython.overflowcheck(True)
+cdef tuple scaled(const int64_t* numbers, int count, int64_t factor):
+    cdef int index
+    cdef tuple result = PyTuple_New(max(count, 0))
+    for index in range(count):
+        number = <object>(numbers[index] * factor)
+        Py_INCREF(number)
+        PyTuple_SET_ITEM(result, index, number)
+    return result
+
+
 cdef dict dlpack_dtypes = {}
 
 
 @cython.final
+@cython.freelist(8)
 cdef class ConsumedCapsule:
     """Its producer keeps the memory until this object dies."""
 
@@ -124,7 +136,6 @@ cdef class ConsumedCapsule:
             raise BufferError(f"__dlpack__ gave {capsule!r}, which is not an unused DLPack capsule")
         return 0
 
-    @cython.overflowcheck(True)
     cdef Layout layout(self):
         cdef Tensor* tensor = self.tensor
         cdef int axis
@@ -133,11 +144,13 @@ cdef class ConsumedCapsule:
         dtype = dlpack_dtypes.get(key)
         if dtype is None:
             dtype = dlpack_dtypes[key] = elements.from_dlpack(tensor.code, tensor.bits, tensor.lanes)
-        shape = checked_shape(tuple([tensor.shape[axis] for axis in range(tensor.ndim)]))
+        for axis in range(tensor.ndim):
+            if tensor.shape[axis] < 0:
+                raise BufferError(f"__dlpack__ gave a tensor with an axis of length {tensor.shape[axis]}")
+        shape = scaled(tensor.shape, tensor.ndim, 1)
         if tensor.strides == NULL:
             return packed(shape, dtype, "C", address)
-        strides = [tensor.strides[axis] * <int64_t>(tensor.bits // 8) for axis in range(tensor.ndim)]
-        return described(address, shape, tuple(strides), dtype)
+        return described(address, shape, scaled(tensor.strides, tensor.ndim, tensor.bits // 8), dtype)
 
     def __dealloc__(self):
         if self.versioned != NULL and self.versioned.deleter != NULL:
