@@ -4,6 +4,7 @@ Settings (``pip install . -C name=value``, or the variable):
 
     cuda-root   CUDA_PATH, CUDA_HOME   roots, separated as in PATH; without any, NVIDIA's wheels are fetched
     libraries   TENON_LIBRARIES        a comma-separated subset of headers/*.toml
+    python                             the folder of another Python to build a wheel for, perhaps of another system
 """
 
 from __future__ import annotations
@@ -12,13 +13,13 @@ import functools
 import os
 import re
 import sys
-import sysconfig
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from setuptools import Extension, build_meta
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
@@ -30,6 +31,7 @@ from codegen.read.toolkit import Headers, check_toolkit
 
 # isort: split
 from cuda.toolchain import ToolchainError  # importable once codegen has put the source tree on the path
+from cuda.toolchain.target import Target, installed_target, running_target
 from cuda.toolchain.toolkit import environment_roots
 
 Settings = Mapping[str, str | list[str]] | None
@@ -68,6 +70,15 @@ def _listed(name: str, separator: str) -> list[str]:
     return [
         item for text in ([value] if isinstance(value, str) else value) for item in re.split(separator, text) if item
     ]
+
+
+def _named_target() -> Target | None:
+    prefix = _settings.get("python")
+    return installed_target(str(prefix)) if prefix else None
+
+
+def _platform() -> str:
+    return (_named_target() or running_target()).platform
 
 
 def _libraries() -> list[Library]:
@@ -117,7 +128,7 @@ build_sdist = _hook(build_meta.build_sdist, 1)
 
 @functools.cache
 def _build() -> Build:
-    build = Build(_headers(), _libraries())
+    build = Build(_headers(), _libraries(), _named_target())
     build.generate()
     return build
 
@@ -136,7 +147,7 @@ class CompileModules(build_ext):
 
     def run(self) -> None:
         root = SOURCE if self.editable_mode or self.inplace else Path(self.build_lib)
-        suffix = sysconfig.get_config_var("EXT_SUFFIX")
+        suffix = _build().target.suffix
         compiled = _build().compile(_build().modules())
         built = {root / (name.replace(".", "/") + suffix): path for name, path in compiled.items()}
         for stale in set(root.rglob(f"*{suffix}")) - built.keys():
@@ -151,9 +162,16 @@ class CompileModules(build_ext):
         return {}
 
 
+class TagWheel(bdist_wheel):
+    """Names the wheel after the Python that it is for."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return target.wheel_tag if (target := _named_target()) else super().get_tag()
+
+
 def setup_arguments() -> dict[str, Any]:
     """Return what setup.py passes to setuptools: everything that depends on the toolkit."""
-    libraries = {library.name: library for library in load_libraries() if library.is_for()}
+    libraries = {library.name: library for library in load_libraries() if library.is_for(_platform())}
     toolkit = release.PINNED_TOOLKIT if _is_sdist else _headers().version
 
     def wheels(*names: str) -> list[str]:
@@ -169,7 +187,7 @@ def setup_arguments() -> dict[str, Any]:
         "extras_require": {"all": everything, "dev": sorted({*everything, *wheels(*libraries), core, *_DEVELOPMENT})},
         # Only tells setuptools that the wheel is platform-specific.
         "ext_modules": [Extension("cuda.bindings._core", [])],
-        "cmdclass": {"build_py": AddGeneratedFiles, "build_ext": CompileModules},
+        "cmdclass": {"build_py": AddGeneratedFiles, "build_ext": CompileModules, "bdist_wheel": TagWheel},
         # A fresh folder, so that nothing from a build for another toolkit or subset ends up in the wheel.
         "options": {"build": {"build_base": _scratch().name}},
     }

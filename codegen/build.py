@@ -8,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
-from cuda.toolchain import digest
+from cuda.toolchain import digest, python_options
+from cuda.toolchain.target import Target, running_target
 
 from . import PROJECT_ROOT, stamp
 from .errors import GeneratorError
@@ -25,7 +25,10 @@ from .read.preprocess import include_lines, run_preprocessor
 from .read.toolkit import Headers
 
 SOURCE = PROJECT_ROOT / "cuda_bindings"
+_BUILDS = PROJECT_ROOT / "build"
 _CYTHON_INPUTS = (".pyx", ".pxd", ".pxi", ".h")
+# Quoting the source in comments and string tables would only slow both compilers down.
+_CYTHON_OPTIONS = ("-3", "-I", ".", "-X", "emit_code_comments=False")
 _FLAGS = (
     "-O2",
     "-shared",
@@ -56,11 +59,12 @@ def announce(message: str) -> None:
 
 
 class Build:
-    """The build for one toolkit, in its own folder under ``build/``."""
+    """The build for one toolkit, in its own folder under ``build/``. Without a target, it is for the running Python."""
 
-    def __init__(self, headers: Headers, libraries: Sequence[Library]) -> None:
-        self.headers, self.libraries = headers, libraries
-        self.folder = PROJECT_ROOT / "build" / f"cuda-{headers.version}"
+    def __init__(self, headers: Headers, libraries: Sequence[Library], target: Target | None = None) -> None:
+        self.headers, self.libraries, self.target = headers, libraries, target or running_target()
+        self.target.require_compiler(headers.compiler)
+        self.folder = _BUILDS / (f"cuda-{headers.version}" + (f"-{target.platform}" if target else ""))
         self.generated = self.folder / "generated"
         # By content, not by path: an isolated build unpacks the same headers somewhere new each time.
         self.header_digests = {
@@ -118,8 +122,7 @@ class Build:
     def compile(self, modules: Iterable[str]) -> dict[str, Path]:
         """Return each module's shared object, building those that are out of date in parallel."""
         files = self._cython_files()
-        objects = self.folder / sysconfig.get_config_var("SOABI")
-        results = {module: objects / f"{module}.so" for module in modules}
+        results = {module: self.folder / self.target.abi / (module + self.target.suffix) for module in modules}
         with tempfile.TemporaryDirectory() as stage:
             for name, content in files.items():
                 stamp.write_if_changed(Path(stage, name), content)
@@ -128,7 +131,7 @@ class Build:
                 self._compile_one(module, results[module], files, Path(stage))
 
             largest_first = sorted(results, key=lambda module: -sum(len(files[n]) for n in _inputs(module, files)))
-            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(build, largest_first))
         return results
 
@@ -136,11 +139,11 @@ class Build:
         """Return a digest of everything that a module's shared object depends on."""
         inputs = _inputs(module, files)
         used = [text for name, text in self.header_digests.items() if f"cuda/bindings/cy{name}.pxd" in inputs]
-        tools = (sys.version, metadata.version("cython"), self.headers.compiler.identity)
+        tools = (self.target.identity, metadata.version("cython"), self.headers.compiler.identity)
         return digest(*(files[name] for name in inputs), *used, *_flags(), *tools)
 
     def _compile_one(self, module: str, target: Path, files: Mapping[str, bytes], stage: Path) -> None:
-        inputs, key = _inputs(module, files), self.module_key(module, files)
+        key = self.module_key(module, files)
         record = target.with_suffix(".key")
         if (
             target.is_file()
@@ -149,21 +152,33 @@ class Build:
         ):
             return
         start = time.monotonic()
-        c_file = stage / f"{module}.c"
-        command = [sys.executable, "-m", "cython", "-3", "-I", ".", "--module-name", module, "-o", c_file.name]
-        # Quoting the source in comments and string tables would only slow both compilers down.
-        command += ["-X", "emit_code_comments=False", inputs[0]]
-        done = subprocess.run(command, cwd=stage, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise GeneratorError(f"Cython failed on {inputs[0]}:\n{done.stderr[:4000]}")
-        folders = ((stage / inputs[0]).parent, sysconfig.get_paths()["include"], *self.headers.include_dirs)
-        includes = [f"-I{folder}" for folder in folders]
-        built = stage / target.name
-        self.headers.compiler.run([*includes, c_file, *_flags(), "-o", built, "-ldl"])
+        c_file, built, python = self._translate(module, files, stage), stage / target.name, python_options(self.target)
+        folders = (stage.joinpath(*module.split(".")).parent, *self.headers.include_dirs)
+        arguments = [*python.compile_arguments(), *(f"-I{folder}" for folder in folders), str(c_file), *_flags()]
+        self.headers.compiler.run([*arguments, "-o", built, *python.link_arguments(), *self.target.loader_flags])
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(built, target)
         record.write_text(key + digest(target.read_bytes()))
         announce(f"built {module} in {time.monotonic() - start:.0f} s")
+
+    def _translate(self, module: str, files: Mapping[str, bytes], stage: Path) -> Path:
+        """Stage a module's C. It does not depend on the target, so what any build has kept will do."""
+        inputs = _inputs(module, files)
+        sources = (files[name] for name in inputs if not name.endswith(".h"))
+        name = f"c/{module}-{digest(*sources, *_CYTHON_OPTIONS, metadata.version('cython'))}.c"
+        c_file = stage / f"{module}.c"
+        for kept in _BUILDS.glob(f"cuda-*/{name}"):
+            if stamp.is_intact(content := kept.read_bytes()):
+                c_file.write_bytes(content)
+                return c_file
+        command = [sys.executable, "-m", "cython", *_CYTHON_OPTIONS, "--module-name", module, "-o", c_file.name]
+        done = subprocess.run([*command, inputs[0]], cwd=stage, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            raise GeneratorError(f"Cython failed on {inputs[0]}:\n{done.stderr[:4000]}")
+        for earlier in self.folder.glob(f"c/{module}-*.c"):
+            earlier.unlink(missing_ok=True)
+        stamp.write_if_changed(self.folder / name, stamp.seal(name, c_file.read_text(encoding="utf-8")))
+        return c_file
 
 
 def _flags() -> list[str]:

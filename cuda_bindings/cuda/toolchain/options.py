@@ -5,8 +5,6 @@ from __future__ import annotations
 import dataclasses
 import json
 import os
-import sys
-import sysconfig
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -15,6 +13,7 @@ from typing import TypeAlias
 from . import host, macros
 from .compiler import Compiler, find_compiler
 from .errors import BuildError, ToolchainError
+from .target import Target, running_target
 from .toolkit import Toolkit, find_toolkit
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
@@ -127,20 +126,19 @@ def base_options(*, debug: bool = False) -> BuildOptions:
     return BuildOptions(compile_flags=["-fPIC", *(["-O0", "-g"] if debug else ["-O2"])])
 
 
-def python_options() -> BuildOptions:
-    """Return the options for an extension of the running Python."""
-    folders = [sysconfig.get_path("include"), sysconfig.get_path("platinclude")]
-    if not any(Path(folder, "Python.h").is_file() for folder in folders):
+def python_options(target: Target | None = None) -> BuildOptions:
+    """Return the options for an extension of a Python, by default the running one."""
+    target = target or running_target()
+    folders = target.include_dirs
+    if not any((folder / "Python.h").is_file() for folder in folders):
         raise ToolchainError(f"Python.h is not in {folders[0]}. Install Python's headers (python3-dev, python3-devel).")
     options = BuildOptions(include_dirs=folders, compile_flags=["-fno-strict-aliasing"])
-    if not host.IS_WINDOWS:
+    if not target.is_windows:
         return options
     # A DLL can leave no symbol undefined, and Python's headers there do not say whether it has a GIL.
-    free_threaded = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
     return options + BuildOptions(
-        library_dirs=[Path(sys.base_prefix, "libs")],
-        libraries=[f"python{sys.version_info.major}{sys.version_info.minor}{'t' * free_threaded}"],
-        defines={"MS_WIN64": ""} | ({"Py_GIL_DISABLED": "1"} if free_threaded else {}),
+        libraries=[target.prefix / f"libs/python{target.abi.removeprefix('cp')}.lib"],
+        defines={"MS_WIN64": ""} | ({"Py_GIL_DISABLED": "1"} if target.is_free_threaded else {}),
         link_flags=["-static-libgcc", "-static-libstdc++"],
     )
 
