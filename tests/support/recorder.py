@@ -11,6 +11,7 @@ from codegen.library import OWN_INCLUDE
 from codegen.model import Array, Named, Pointer
 from codegen.read.preprocess import include_lines
 from cuda.toolchain import find_compiler, find_toolkit
+from support.target import library_file
 
 SUPPORT = r"""
 #include <stdint.h>
@@ -22,7 +23,7 @@ void *recorder_pointers[2]; /* for special bodies */
 static unsigned char owned[4096];
 #define SAY(...) snprintf(recorder_log + strlen(recorder_log), 4096, __VA_ARGS__)
 /* Tests pass small integers where only the address matters. */
-#define IS_MEMORY(p) ((uintptr_t)(p) >> 32)
+#define IS_MEMORY(p) ((uintptr_t)(p) >> 16)
 
 static void say_bytes(const void *p, size_t size) {
     SAY("|x");
@@ -128,6 +129,7 @@ def _resolver(functions):
 
 def build(model, library, path, *, names=None, special=None, support=""):
     """Compile the library. `special` maps a symbol to a C body that replaces the recording one."""
+    path = path.with_name(library_file(path.name))
     chosen = [f for f in model.functions.values() if not f.inline and (names is None or f.name in names)]
     functions = list({function.symbol: function for function in chosen}.values())
     source = include_lines(library) + SUPPORT + support
