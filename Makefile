@@ -41,33 +41,28 @@ test-gpu:
 # Everything for one visit to such a machine, prebuilt: see docs/gpu-kit.rst.
 KIT_PYTHON ?= 3.12
 KIT_CUDA ?= 13.0
-KIT_BUILDER := build/kit-builder-$(KIT_PYTHON)-$(KIT_CUDA)
+KIT_PROCESSOR ?= x86_64
 KIT_HOST := build/kit-host-$(KIT_PYTHON)-$(KIT_CUDA)
-gpu-kit: | build/python-$(KIT_PYTHON)
-	build/python-$(KIT_PYTHON)/bin/python -m venv $(KIT_BUILDER)
-	$(KIT_BUILDER)/bin/python -m pip install --quiet $(BUILD_TOOLS) $$($(PYTHON) -m codegen.release $(KIT_CUDA))
-	env -u CUDA_PATH -u CUDA_HOME $(KIT_BUILDER)/bin/python -m kit.assemble
+gpu-kit: $(VENV)/ready
+	$(BIN)/python -m kit.assemble $(KIT_PROCESSOR) $(KIT_PYTHON) $(KIT_CUDA)
 
 rehearse-gpu-kit: gpu-kit $(KIT_HOST)/ready
 	env -u CUDA_PATH -u CUDA_HOME PATH="$(abspath $(KIT_HOST)/bin):$(abspath $(KIT_HOST)/toolkit/nvidia/cu13/bin):$$PATH" \
 	    PYTHON=python3 build/gpu-kit/run --rehearse $(KIT_OPTIONS) build/gpu-rehearsal
 
 # Stands in for the GPU's machine: NVIDIA's bindings, the wheels that PyTorch brings, and nvcc in a toolkit of its own.
-$(KIT_HOST)/ready: | build/python-$(KIT_PYTHON)
-	build/python-$(KIT_PYTHON)/bin/python -m venv $(@D)
+$(KIT_HOST)/ready: | gpu-kit
+	build/platforms/python-x86_64-$(KIT_PYTHON)/bin/python -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet 'cuda-bindings==$(KIT_CUDA).*' cuda-core==1.2.2 cython numpy pytest \
 	    'cuda-toolkit[cudart,nvrtc,nvjitlink]==$(KIT_CUDA).*'
 	$(@D)/bin/python -m pip install --quiet --upgrade --target $(@D)/toolkit \
 	    'cuda-toolkit[cccl,crt,cudart,nvcc,nvvm]==$(KIT_CUDA).*'
 	touch $@
 
-build/python-%:
-	python$* -m venv $@ 2>/dev/null || \
-	    { rm -rf $@; micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge python=$*; }
-
 # Portable wheels in dist/, and their tests: see docs/platforms.rst. PLATFORMS names some, as in PLATFORMS=windows.
+WHEEL_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2] + sys.abiflags)')
 wheels: $(VENV)/ready
-	$(BIN)/python -m platforms wheels $(PLATFORMS) $(addprefix --python=,$(WHEEL_PYTHON)) --cuda=$(CUDA)
+	$(BIN)/python -m platforms wheels $(PLATFORMS) --python=$(WHEEL_PYTHON) --cuda=$(CUDA)
 
 test-platforms: develop
 	$(BIN)/python -m platforms test $(PLATFORMS)

@@ -1,13 +1,16 @@
-"""Write a kit for this Python and the CUDA headers installed in it. `make gpu-kit` runs this."""
+"""Write a kit for a processor, a Python and a toolkit. `make gpu-kit` runs this."""
 
 import argparse
 import shutil
-import subprocess
 import sys
 import tempfile
 import zipfile
 from importlib import metadata
 from pathlib import Path
+
+from platforms import Failure
+from platforms.systems import AARCH64, SYSTEMS, X86_64
+from platforms.wheels import Platform, build_portable
 
 from . import ROOT, TEST_FOLDERS, WHEELS
 
@@ -16,12 +19,6 @@ SIZE_LIMIT = 40 << 20
 FOLDERS = (*TEST_FOLDERS, "tests/probe", "tests/support", "kit", "benchmarks", "examples")
 FILES = ("tests/conftest.py", "pyproject.toml", "LICENSE", "docs/*.rst")
 TEST_PACKAGES = ("pytest", "hypothesis", "lz4")
-
-
-def pip(*arguments: str | Path) -> None:
-    command = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check", *arguments]
-    if status := subprocess.run(command, check=False).returncode:
-        sys.exit(status)
 
 
 def requirements(wheel: Path) -> list[str]:
@@ -41,19 +38,21 @@ def copy_sources(kit: Path) -> None:
     (kit / "kit/run").rename(kit / "run")
 
 
-def add_wheels(folder: Path) -> None:
-    pip("wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", folder, ROOT)
-    (ours,) = folder.iterdir()
-    pip("download", "--only-binary=:all:", "--dest", folder, *requirements(ours), *TEST_PACKAGES)
+def add_wheels(folder: Path, platform: Platform) -> None:
+    platform.download(folder, *requirements(build_portable(platform, folder)), *TEST_PACKAGES)
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("system", choices=[X86_64.name, AARCH64.name])
+    parser.add_argument("python", help="such as 3.12")
+    parser.add_argument("cuda", help="such as 13.0")
+    given = parser.parse_args()
     destination = ROOT / "build/gpu-kit"
     with tempfile.TemporaryDirectory() as scratch:
         kit = Path(scratch, "kit")
         copy_sources(kit)
-        add_wheels(kit / WHEELS.name)
+        add_wheels(kit / WHEELS.name, Platform(SYSTEMS[given.system], given.python, given.cuda))
         size = sum(path.stat().st_size for path in kit.rglob("*"))
         if size > SIZE_LIMIT:
             sys.exit(f"The kit would take {size >> 20} MiB, and the limit is {SIZE_LIMIT >> 20}. Is -g in CFLAGS?")
@@ -63,4 +62,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Failure as failure:
+        sys.exit(f"error: {failure}")

@@ -28,7 +28,8 @@ def check_wheel() -> str:
     if abi != f"cp{python.replace('.', '')}{sys.abiflags}" or not system.endswith(platform.machine()):
         raise Refusal(
             f"this kit holds {wheel.name}, and {sys.executable} is Python {python} on {platform.machine()}. "
-            f"Name another in the variable PYTHON, or `make gpu-kit KIT_PYTHON={python}` on such a processor."
+            "Name another in the variable PYTHON, or "
+            f"`make gpu-kit KIT_PYTHON={python} KIT_PROCESSOR={platform.machine()}`."
         )
     return version
 
