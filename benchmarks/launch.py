@@ -9,7 +9,13 @@ import argparse
 import statistics
 import sys
 
+import null_driver
 from turns import on_null_driver, output
+
+# Arrays at one address would overlap, and a copy between them would take another path.
+null_driver.WITH_OUTPUT["cuMemAllocFromPoolAsync"] = (
+    "(size_t *p, size_t size) { static size_t next = 0x7f0000000000; *p = next; next += (size | 511) + 1; return 0; }"
+)
 
 COMMON = '''
 import numpy as np

@@ -230,3 +230,17 @@ def test_an_object_that_was_never_initialised_does_not_crash(kind):
             if name not in ("__enter__", "__exit__"):
                 getattr(kind.__new__(kind), name)()
     assert gpu.from_device(gpu.to_device([1])) == 1
+
+
+def test_a_stream_that_is_closed_during_a_call_lasts_until_its_end(saxpy):
+    stream, y = gpu.Stream(), gpu.alloc(4, "f4", fill=0)
+    x = gpu.alloc(4, "f4", fill=1)
+
+    class Closing:
+        @property
+        def __cuda_array_interface__(self):
+            stream.close()
+            return x.__cuda_array_interface__
+
+    saxpy[1, 4, stream](2.0, Closing(), y, 4)
+    assert stream.closed and gpu.from_device(y).tolist() == [2] * 4

@@ -148,7 +148,7 @@ cdef int destroy_context(ContextState state) except -1:
 
 
 cdef int enter_context(ContextState state) except -1:
-    cdef StreamHolder stream = scoped_stream()
+    cdef Stream stream = scoped_stream()
     state.push()
     return enter_scope(stream if stream is not None and stream.state.context is state else None)
 

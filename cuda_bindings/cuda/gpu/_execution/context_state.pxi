@@ -269,7 +269,7 @@ cpdef ContextState current_state():
     cdef unsigned long long current = 0
     cdef CUcontext handle = NULL
     cdef ContextState state
-    cdef StreamHolder stream = scoped_stream()
+    cdef Stream stream = scoped_stream()
     if stream is not None:
         stream.state.context.require_open()
         return stream.state.context

@@ -14,6 +14,7 @@ cdef enum:
 
 cdef class Capture
 cdef class Context
+cdef class Stream
 
 
 # process.pxi
@@ -191,15 +192,15 @@ cdef class Capture:
 
 # stream_choice.pxi
 
+@cython.final
 cdef class StreamHolder:
     cdef StreamState state
-    cdef Context keeper
 
 
 cdef StreamState default_state(ContextState context)
 cdef StreamState housekeeping_state(ContextState context)
-cdef StreamHolder scoped_stream()
-cdef int enter_scope(StreamHolder stream) except -1
+cdef Stream scoped_stream()
+cdef int enter_scope(Stream stream) except -1
 cdef int leave_scope() except -1
 cdef StreamHolder choose_stream(stream, wait_for, ContextState home)
 cdef int refuse_current_capture(str action) except -1
@@ -210,6 +211,16 @@ cdef int refuse_current_capture(str action) except -1
 cdef class Context:
     cdef ContextState state
     cdef Context itself
+    cdef dict __dict__
+    cdef object __weakref__
+
+
+# stream.pxi
+
+cdef class Stream:
+    cdef StreamHolder holder  # None once it is closed
+    cdef StreamState state
+    cdef Context keeper
     cdef dict __dict__
     cdef object __weakref__
 

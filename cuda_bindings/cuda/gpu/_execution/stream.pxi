@@ -1,6 +1,6 @@
 # Streams, as users see them.
 
-cdef class Stream(StreamHolder):
+cdef class Stream:
     """Stream(*, priority=0, non_blocking=False)\n--\n
     A new stream in the current context.
 
@@ -8,9 +8,6 @@ cdef class Stream(StreamHolder):
     default stream. ``with stream`` makes it current in this thread or asyncio task; leaving the block neither waits
     for it nor closes it. ``await stream`` waits, without blocking, for the work queued so far.
     """
-
-    cdef dict __dict__
-    cdef object __weakref__
 
     def __init__(self, *, priority=0, bint non_blocking=False):
         if self.state is not None:
@@ -22,6 +19,7 @@ cdef class Stream(StreamHolder):
         context = current_state()
         self.keeper = context.public()
         self.state = create_stream(context, priority, non_blocking)
+        self.holder = holding(self.state)
 
     @staticmethod
     def from_handle(handle):
@@ -55,8 +53,9 @@ cdef class Stream(StreamHolder):
     @property
     def priority(self):
         """The stream's priority."""
-        with self.state.context.current():
-            return int(call(driver.cuStreamGetPriority, self.handle))
+        holder = hold(self)
+        with holder.state.context.current():
+            return int(call(driver.cuStreamGetPriority, <uintptr_t>holder.state.handle))
 
     @property
     def closed(self):
@@ -66,8 +65,8 @@ cdef class Stream(StreamHolder):
     @property
     def done(self):
         """Whether all queued work has finished."""
-        cdef StreamState state = self.state
-        state.require_open()
+        holder = hold(self)
+        state = holder.state
         state.refuse_capture("query a stream")
         with state.context.current():
             with nogil:
@@ -76,8 +75,8 @@ cdef class Stream(StreamHolder):
 
     def synchronize(self):
         """Wait for all queued work."""
-        self.state.require_open()
-        self.state.synchronize()
+        holder = hold(self)
+        holder.state.synchronize()
         collect(True)
 
     def record(self, event=None):
@@ -86,25 +85,25 @@ cdef class Stream(StreamHolder):
             event = Event.__new__(Event)
         elif not isinstance(event, Event):
             raise TypeError(f"expected an Event, got {type(event).__name__}")
-        self.state.require_open()
-        (<Event>event).record_on(self.state)
+        holder = hold(self)
+        (<Event>event).record_on(holder.state)
         return event
 
     def wait(self, dependency=None, /, *others):
         """Make later work wait for events, or for the work now queued on other streams. The host does not wait."""
-        self.state.require_open()
-        wait_for_all(self.state, dependency)
+        holder = hold(self)
+        wait_for_all(holder.state, dependency)
         if others:
-            wait_for_all(self.state, others)
+            wait_for_all(holder.state, others)
 
     def add_callback(self, function, /, *args):
         """Call ``function(*args)`` on a driver thread after the work queued so far. Later work waits for it.
 
         It must not use CUDA. An exception goes to ``sys.unraisablehook``.
         """
-        cdef StreamState state = self.state
         callback = functools.partial(function, *args)
-        state.require_open()
+        holder = hold(self)
+        state = holder.state
         capture = state.capture()
         if capture is not None:
             capture.hold(callback)
@@ -118,14 +117,17 @@ cdef class Stream(StreamHolder):
 
     def close(self):
         """Destroy the stream, or let go of a borrowed one. Queued work still runs. The default stream stays open."""
-        if self.state is not None:
-            close_stream(self.state)
+        if self.state is not None and <uintptr_t>self.state.handle != LEGACY_STREAM:
+            self.state.closed = True
+            with cython.critical_section(self):
+                # It goes outside the section, since that may call the driver.
+                _holder, self.holder = self.holder, None
 
     def __await__(self):
         cdef Event event = Event.__new__(Event)
-        self.state.require_open()
-        self.state.refuse_capture("await a stream")
-        event.replace(self.state.marker())
+        holder = hold(self)
+        holder.state.refuse_capture("await a stream")
+        event.replace(holder.state.marker())
         return until_done(event)
 
     def __cuda_stream__(self):
@@ -158,9 +160,18 @@ cdef class Stream(StreamHolder):
         return f"<{condition}Stream {handle:#x} on device {self.state.context.ordinal}>"
 
 
+cdef inline StreamHolder hold(Stream stream):
+    """Return what keeps an open stream's handle valid for one operation."""
+    with cython.critical_section(stream):
+        holder = stream.holder
+    # After the holder is taken, since `close` sets the flag before it lets go.
+    stream.state.require_open()
+    return holder
+
+
 cdef Stream wrap_stream(StreamState state):
     cdef Stream stream = Stream.__new__(Stream)
-    stream.keeper, stream.state = state.context.public(), state
+    stream.keeper, stream.state, stream.holder = state.context.public(), state, holding(state)
     return stream
 
 

@@ -4,20 +4,14 @@ cdef object scope_variable = ContextVar("cuda.gpu scope", default=None)
 cdef object stream_handle_type = driver.CUstream
 
 
+@cython.final
 cdef class StreamHolder:
-    """Keeps a stream open. That of a borrowed stream must live until the work is queued, and then leaves a marker."""
+    """Keeps a stream's handle valid. Each operation holds one, so another thread may close the stream meanwhile."""
 
     def __del__(self):
-        if self.state is not None:
-            close_stream(self.state)
-
-
-cdef void close_stream(StreamState state) noexcept:
-    with cython.critical_section(state):
-        if state.closed or <uintptr_t>state.handle == LEGACY_STREAM:
-            return
-        state.closed = True
-    submit(state)
+        if self.state is not None and <uintptr_t>self.state.handle != LEGACY_STREAM:
+            self.state.closed = True
+            submit(self.state)
 
 
 cdef StreamHolder holding(StreamState state):
@@ -58,11 +52,11 @@ cdef StreamState housekeeping_state(ContextState context):
 cdef class Scope:
     """One ``with`` block. Scopes are immutable, so a task that inherits them cannot disturb its parent's."""
 
-    cdef StreamHolder stream
+    cdef Stream stream
     cdef Scope outer
 
 
-cdef int enter_scope(StreamHolder stream) except -1:
+cdef int enter_scope(Stream stream) except -1:
     cdef Scope scope = Scope.__new__(Scope)
     scope.stream, scope.outer = stream, get_value(scope_variable)
     scope_variable.set(scope)
@@ -77,13 +71,13 @@ cdef int leave_scope() except -1:
     return 0
 
 
-cdef StreamHolder scoped_stream():
+cdef Stream scoped_stream():
     scope = get_value(scope_variable)
     return None if scope is None else (<Scope>scope).stream
 
 
 cdef int refuse_current_capture(str action) except -1:
-    cdef StreamHolder stream = scoped_stream()
+    cdef Stream stream = scoped_stream()
     return 0 if stream is None else stream.state.refuse_capture(action)
 
 
@@ -93,13 +87,14 @@ cdef StreamHolder choose_stream(stream, wait_for, ContextState home):
     `home` is the context of what it works on, which need not be the current one, or None for new work.
     """
     cdef StreamHolder chosen
-    if stream is not None:
-        chosen = <StreamHolder>(stream if isinstance(stream, StreamHolder) else as_stream(stream))
+    if stream is None:
+        scoped = scoped_stream()
+        if scoped is not None and (home is None or scoped.state.context is home or scoped.state.capture() is not None):
+            stream = scoped
+    if stream is None:
+        chosen = (<DefaultStream>(current_state() if home is None else home).part(DefaultStream)).holder
     else:
-        chosen = scoped_stream()
-        if chosen is None or not (home is None or chosen.state.context is home or chosen.state.capture() is not None):
-            chosen = (<DefaultStream>(current_state() if home is None else home).part(DefaultStream)).holder
-    chosen.state.require_open()
+        chosen = hold(<Stream>(stream if isinstance(stream, Stream) else as_stream(stream)))
     if wait_for is not None:
         wait_for_all(chosen.state, wait_for)
     return chosen

@@ -7,13 +7,13 @@ from libc.stdint cimport uintptr_t
 
 from cuda.bindings cimport cydriver
 from cuda.gpu._execution.core cimport (
-    LEGACY_STREAM, Capture, Context, Resource, StreamHolder, StreamState, check, choose_stream, enter_scope, leave,
-    leave_scope, pause_releases, resume_releases, scoped_stream,
+    LEGACY_STREAM, Capture, Context, Resource, Stream, StreamHolder, StreamState, check, choose_stream, enter_scope,
+    leave, leave_scope, pause_releases, resume_releases, scoped_stream,
 )
 
 from cuda.bindings import driver
 
-from .._execution import Stream, as_stream
+from .._execution import as_stream
 from ..errors import ClosedError, Error
 
 
@@ -90,15 +90,14 @@ cdef class Graph:
         raise TypeError("a Graph belongs to one process and cannot be pickled or copied")
 
 
-cdef StreamHolder capturing_stream(stream):
-    cdef StreamHolder chosen = scoped_stream() if stream is None else as_stream(stream)
+cdef Stream capturing_stream(stream):
+    cdef Stream chosen = scoped_stream() if stream is None else as_stream(stream)
     # The default stream cannot capture.
     if chosen is None:
         return Stream(non_blocking=True)
     if <uintptr_t>chosen.state.handle == LEGACY_STREAM:
         with chosen:
             return Stream(non_blocking=True)
-    chosen.state.require_open()
     chosen.state.refuse_capture_with("start a capture", "Captures do not nest.")
     return chosen
 
@@ -108,7 +107,7 @@ cdef class CaptureBlock:
     """The context manager that `capture` returns."""
 
     cdef object requested
-    cdef StreamHolder stream
+    cdef Stream stream
     cdef Capture capture  # while the block runs
     cdef Graph graph
 
@@ -116,7 +115,9 @@ cdef class CaptureBlock:
         if self.graph is not None:
             raise Error("a capture can be entered only once. Call gpu.capture() again.")
         self.stream, self.graph = capturing_stream(self.requested), Graph()
-        cdef StreamState state = self.stream.state
+        # Once releases are paused, the stream outlasts the capture even if it is closed.
+        cdef StreamHolder holder = choose_stream(self.stream, None, None)
+        cdef StreamState state = holder.state
         cdef Capture capture = Capture()
         pause_releases()
         try:

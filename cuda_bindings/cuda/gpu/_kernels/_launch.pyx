@@ -17,7 +17,7 @@ from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t, uin
 from libc.string cimport memcpy, memset
 
 from cuda.bindings cimport cydriver
-from cuda.gpu._execution.core cimport ContextState, Resource, StreamHolder, StreamState, choose_stream, leave
+from cuda.gpu._execution.core cimport ContextState, Resource, Stream, StreamHolder, StreamState, choose_stream, leave
 from cuda.gpu._memory.core cimport PINNED, Array, Memory, cuda_array
 from cuda.gpu._memory.layout cimport Layout
 
@@ -208,8 +208,8 @@ cdef Launch configure(KernelBase kernel, grid, block, stream, shared_bytes):
     read_dimensions(grid, launch.grid_size, "grid", 0)
     read_dimensions(block, launch.block_size, "block", 1)
     launch.shared_bytes = read_count(shared_bytes, "shared_bytes", 0)
-    if isinstance(stream, StreamHolder):
-        launch.stream = <StreamHolder>stream
+    if isinstance(stream, Stream):
+        launch.stream = <Stream>stream
     elif stream is not None:
         # As in CUDA C++, 0 is the default stream.
         launch.stream = default_stream() if type(stream) is int and stream == 0 else as_stream(stream)
@@ -222,7 +222,7 @@ cdef class Launch:
     """A kernel with its configuration. Call it, any number of times, with the kernel's arguments."""
 
     cdef readonly KernelBase kernel
-    cdef readonly StreamHolder stream
+    cdef readonly Stream stream
     cdef readonly unsigned int shared_bytes
     cdef readonly bint cooperative
     cdef unsigned int[3] grid_size
