@@ -133,10 +133,9 @@ extern "C" __global__ void ranks(int *out) { out[blockIdx.x] = rank(); }
 extern "C" __global__ void number(int *out) { out[blockIdx.x] = blockIdx.x; }
 extern "C" __global__ void __launch_bounds__(32, 1, 2) pairs() {}
 """
-BARRIER = 'extern "C" __global__ void meet() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;"); }'
 
 
-@isolated(CUDA_SIM=1, CUDA_SIM_CAPABILITY="9.0", stderr=["ranks reads %cluster_ctarank", "barrier.cluster"])
+@isolated(CUDA_SIM=1, CUDA_SIM_CAPABILITY="9.0")
 def test_clusters_from_capability_9():
     start()
     assert rt.cudaGetDeviceProperties(0).clusterLaunch == 1
@@ -159,9 +158,7 @@ def test_clusters_from_capability_9():
     with fails("INVALID_CLUSTER_SIZE"):
         launch_clusters(number, 32, (32, 1, 1), out)
 
-    with fails("NOT_SUPPORTED"):
-        launch_clusters(ranks, 4, (2, 1, 1), out)
+    launch_clusters(ranks, 4, (2, 1, 1), out)
+    assert download(out, 4) == [0, 1, 0, 1]
     launch(ranks, out, grid=4)
     assert download(out, 4) == [0] * 4
-    with fails("INVALID_PTX"):
-        kernel("meet", BARRIER)

@@ -209,4 +209,32 @@ def float_conversions():
         yield Form(f"cvt.rn.f16x2.{t}x2", "f16x2", (f"{t}x2",), tuple)
 
 
+def blackwell():
+    for name, mode, options in itertools.product(("add", "sub", "mul", "fma"), MODES, ("", ".ftz")):
+        yield rounded_form(name, "f32x2", mode, options)
+    for name, t in itertools.product(("add", "sub", "fma"), ("f16", "bf16")):
+        single = rounded_form(name, "f32", "rz")
+        yield Form(f"{single.text}.{t}", "f32", (*[t] * (len(single.inputs) - 1), "f32"), single.oracle)
+    for t in ("e3m2", "e2m3", "e2m1"):
+
+        def finite(a, t=t):
+            return largest(t) if math.isnan(a) else round_to(max(-largest(t), min(a, largest(t))), t)
+
+        byte = ".reg .b8 low; " * (t == "e2m1")  # the operand must be exactly that wide
+        to = f"{byte}cvt.rn.satfinite.{t}x2.f32 {'low, a, b; cvt.u16.u8 d, low' if byte else 'd, a, b'};"
+        yield Form(to, f"{t}x2", ("f32", "f32"), lambda a, b, f=finite: (f(b), f(a)))
+        back = f"{byte}{'cvt.u8.u16 low, a; ' * bool(byte)}cvt.rn.f16x2.{t}x2 d, {'low' if byte else 'a'};"
+        yield Form(back, "f16x2", (f"{t}x2",), tuple)
+    for mode, whole in (("rz", math.floor), ("rp", math.ceil)):
+
+        def power(a, b, whole=whole):
+            exact = 2.0**-126 <= a < math.inf and 2.0**-126 <= b < math.inf
+            return tuple(min(whole(math.log2(x)) + 127, 254) for x in (b, a)) if exact else None
+
+        yield Form(f"cvt.{mode}.satfinite.ue8m0x2.f32", "u8x2", ("f32", "f32"), power)
+    yield Form(
+        "cvt.rn.bf16x2.ue8m0x2", "bf16x2", ("u8x2",), lifted(lambda a: math.nan if a == 255 else 2.0 ** (a - 127), "x2")
+    )
+
+
 FAMILIES = [single, double, halves, signs_and_extremes, float_comparisons, integer_conversions, float_conversions]

@@ -23,13 +23,18 @@ FORMATS = {
     "tf32": (8, 10),
     "e4m3": (4, 3),
     "e5m2": (5, 2),
+    "e3m2": (3, 2),
+    "e2m3": (2, 3),
+    "e2m1": (2, 1),
 }
 
 
 def bits_of(type_):
     if type_.endswith("x2"):
         return 2 * bits_of(type_[:-2])
-    return {"pred": 1, "e4m3": 8, "e5m2": 8}.get(type_) or int(re.search(r"\d+", type_)[0])
+    return {"pred": 1, "e4m3": 8, "e5m2": 8, "e3m2": 8, "e2m3": 8, "e2m1": 4}.get(type_) or int(
+        re.search(r"\d+", type_)[0]
+    )
 
 
 def signed(value, bits):
@@ -41,7 +46,7 @@ def decode(bits, type_):
     exponent_bits, fraction_bits = FORMATS[type_]
     sign = -1.0 if bits >> exponent_bits + fraction_bits & 1 else 1.0
     exponent, fraction = divmod(bits % (1 << exponent_bits + fraction_bits), 1 << fraction_bits)
-    if exponent == (1 << exponent_bits) - 1 and (type_ != "e4m3" or fraction == 7):
+    if exponent == (1 << exponent_bits) - 1 and (exponent_bits > 4 or (type_, fraction) == ("e4m3", 7)):
         return math.nan if fraction else sign * math.inf
     significand = fraction + (bool(exponent) << fraction_bits)
     return sign * math.ldexp(significand, max(exponent, 1) - (1 << exponent_bits - 1) + 1 - fraction_bits)
@@ -53,7 +58,8 @@ def smallest_normal(type_):
 
 def largest(type_):
     exponent_bits, fraction_bits = FORMATS[type_]
-    return 448.0 if type_ == "e4m3" else decode((((1 << exponent_bits) - 1) << fraction_bits) - 1, type_)
+    without_infinity = {"e4m3": 448.0, "e3m2": 28.0, "e2m3": 7.5, "e2m1": 6.0}
+    return without_infinity.get(type_) or decode((((1 << exponent_bits) - 1) << fraction_bits) - 1, type_)
 
 
 def round_to(value, type_, mode="rn"):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from cuda.sim import ptx
+from cuda.sim.ptx.errors import Unsupported
 from support import ptx_float_forms, ptx_integer_forms
 from support.ptx import HEADER, Machine, corpus_case, nvrtc_compile, to_ptx
 from support.ptx_forms import kernel_for
@@ -71,7 +72,10 @@ def run_harmlessly(source):
     machine, interrupt = Machine(source), ptx.Interrupt()
     kernel, memory = machine.program.kernels["kernel"], machine.upload(np.zeros(1 << 14, np.int32))
     parameters = np.full(kernel.parameter_bytes // 8 + 1, memory.ctypes.data, np.uint64).tobytes()
-    kernel.prepare()
+    try:
+        kernel.prepare()
+    except Unsupported:
+        return
     timer = threading.Timer(0.05, interrupt.set)
     timer.start()
     with contextlib.suppress(ptx.KernelFault):

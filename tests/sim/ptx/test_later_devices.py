@@ -1,11 +1,29 @@
 """What NVIDIA's headers turn into on sm_90 and later, which an sm_80 GPU could not check."""
 
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from cuda.sim import ptx
+from support.device import TESTS, run
 from support.ptx import Machine, corpus_case, to_ptx
+
+
+@pytest.mark.parametrize(
+    ("capability", "strict", "selection"),
+    [
+        ("9.0", 1, ""),
+        ("12.0", 0, "blackwell or cancel or gathered"),
+        ("10.0", 0, "reduces_floats"),
+        pytest.param("9.0", 0, "", marks=pytest.mark.slow),
+    ],
+)
+def test_the_device_tests_that_need_a_later_device(capability, strict, selection):
+    command = [sys.executable, "-m", "pytest", "-q", TESTS / "device" / "kernels" / "hopper", "-k", selection]
+    done = run(command, timeout=600, CUDA_SIM=1, CUDA_SIM_CAPABILITY=capability, CUDA_SIM_STRICT=strict)
+    assert done.returncode == 0 and " passed" in done.stdout, done.stdout
 
 
 @pytest.mark.parametrize("name", ["black_scholes", "conversions", "half_math", "matmul_tiled", "warp_shuffle"])

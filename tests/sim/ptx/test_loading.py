@@ -28,8 +28,7 @@ def refusal(*sources):
 @pytest.mark.parametrize(
     ("statement", "reason"),
     [
-        ("frobnicate.u32 r0, r1;", "unknown or unsupported instruction frobnicate"),
-        ("add.u32.bogus r0, r1, r2;", "unsupported modifier .bogus"),
+        ("frobnicate.u32 r0, r1;", "unknown instruction frobnicate"),
         ("add r0, r1, r2;", "it needs one of .u16"),
         ("add.u32 r0, r1;", "expected 3 operands"),
         ("add.u32 r0, r1, r4;", "r4 is not declared"),
@@ -42,7 +41,6 @@ def refusal(*sources):
         ("ld.global.v2.u32 {r0}, [d];", "expected a vector of 2"),
         ("alloca.u64 d, 8, 24;", "the alignment must be a power of two"),
         ("call missing;", "not declared"),
-        ("mov.u32 r0, %pm0;", "unsupported special register"),
         ("add.u32 r0 r1, r2;", "expected ';', found 'r1'"),
         ("mov.u32 r0, 0x123456789ABCDEF01;", "does not fit in 64 bits"),
         ("mov.u32 r0, 1 / 0;", "division by zero"),
@@ -66,11 +64,31 @@ def test_bad_ptx_is_refused_with_its_line_and_text(statement, reason):
         (kernel("")[:-1], "found the end of the text"),
         (HEADER + ".global .u32 a[2] = {1, 2, 3};", "too many initial values"),
         (HEADER + ".global .u64 a = b;", "unresolved symbol b"),
-        (kernel("call cudaLaunchDevice;", ".extern .func cudaLaunchDevice();"), "device runtime is not simulated"),
     ],
 )
 def test_bad_modules_are_refused(source, expected):
     assert re.search(expected, refusal(source))
+
+
+@pytest.mark.parametrize(
+    ("statement", "before", "reason"),
+    [
+        ("add.u32.bogus r0, r1, r2;", "", "modifier .bogus"),
+        ("mov.u32 r0, %pm0;", "", "special register %pm0"),
+        ("tcgen05.fence::before_thread_sync;", "", "instruction tcgen05"),
+        ("call cudaLaunchDevice;", ".extern .func cudaLaunchDevice();", "device runtime is not simulated"),
+        ("call f;", ".func f() { .reg .b32 r; vmad.u32.u32.u32 r, r, r, r; }", "instruction vmad"),
+    ],
+)
+def test_what_is_unsupported_fails_only_the_kernel_that_uses_it(statement, before, reason):
+    neighbour = ".entry neighbour(.param .u64 out) { .reg .b64 d; ld.param.u64 d, [out]; st.u32 [d], 7; }"
+    machine = Machine(kernel(statement, before) + neighbour)
+    assert machine.run(1, 1, np.zeros(1, "i4"), kernel="neighbour") == [7]
+    with pytest.raises(
+        ptx.PtxError, match=rf"kernel cannot be simulated: PTX line \d: unsupported .*{reason}"
+    ) as caught:
+        machine.run(1, 1, np.zeros(1, "i4"))
+    assert caught.value.code == "CUDA_ERROR_NOT_SUPPORTED"
 
 
 DEEP = 10 * limits.NESTING
@@ -109,7 +127,7 @@ def test_names_and_strings_never_reach_the_c():
         ld.param.u32 %marker1, [marker_parameter]; st.local.u32 [marker_local], %marker1;
         call marker_function, (%marker1); bra marker_label;
     }}"""
-    text = emit(ptx.link([source]).kernels["marker_kernel"]._plan, race_check=True).text
+    text = emit(ptx.link([source]).kernels["marker_kernel"].plan, race_check=True).text
     assert "tenon_call" in text
     assert "marker" not in text
 

@@ -5,7 +5,16 @@
 from .api import api
 from .execution import contexts, devices, events, semaphores, stream_capture, stream_memory_operations, streams, system
 from .graphs import executable_graphs, graph_nodes, graphs, typed_graph_nodes
-from .kernels import deprecated_launches, functions, launches, linker, modules, multi_device_launches, occupancy
+from .kernels import (
+    cluster_occupancy,
+    deprecated_launches,
+    functions,
+    launches,
+    linker,
+    modules,
+    multi_device_launches,
+    occupancy,
+)
 from .memory import (
     arrays,
     batched_copies,
@@ -17,6 +26,7 @@ from .memory import (
     memsets,
     pointer_attributes,
     pools,
+    tensor_maps,
     textures,
     virtual_memory,
 )

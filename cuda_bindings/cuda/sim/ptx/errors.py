@@ -13,6 +13,13 @@ class PtxError(Exception):
         self.code = code
 
 
+class Unsupported(PtxError):
+    """PTX that may be valid, but is not simulated. It fails only the kernels that use it."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "CUDA_ERROR_NOT_SUPPORTED")
+
+
 class KernelFault(PtxError):
     """A running kernel was stopped."""
 

@@ -21,7 +21,7 @@ _FAULTS = {
     "trap": ("LAUNCH_FAILED", "trap"),
     "deadlock": (
         "LAUNCH_FAILED",
-        "deadlock: every thread is waiting at a barrier or warp operation that cannot complete",
+        "deadlock: every thread is waiting at a barrier, mbarrier or warp operation that cannot complete",
     ),
     "race": (
         "LAUNCH_FAILED",
@@ -29,6 +29,26 @@ _FAULTS = {
     ),
     "mask": ("ILLEGAL_INSTRUCTION", "the mask {address:#010x} of a warp operation leaves out the thread that runs it"),
     "partial warp": ("ILLEGAL_INSTRUCTION", "a matrix instruction needs all 32 threads of the warp"),
+    "partial warpgroup": ("ILLEGAL_INSTRUCTION", "wgmma needs all 128 threads of the warpgroup at one instruction"),
+    "rank": ("ILLEGAL_ADDRESS", "a {verb} in the shared memory of rank {address}, in a cluster of {limit} blocks"),
+    "exited": (
+        "LAUNCH_FAILED",
+        "a {verb} in the shared memory of rank {address}, which has exited; synchronise the cluster before exiting",
+    ),
+    "multicast": ("ILLEGAL_INSTRUCTION", "the multicast mask {address:#x} does not fit a cluster of {limit} blocks"),
+    "mbarrier": ("ILLEGAL_ADDRESS", "the mbarrier is not in shared memory"),
+    "tensor map": ("ILLEGAL_INSTRUCTION", "the address does not hold a valid tensor map"),
+    "tensor mode": ("ILLEGAL_INSTRUCTION", "the tensor map was made for another rank or mode than this instruction's"),
+    "tensor start": (
+        "ILLEGAL_INSTRUCTION",
+        "the box must start at a multiple of 16 bytes in its row, and for a store at no negative coordinate",
+    ),
+    "tensor alignment": ("MISALIGNED_ADDRESS", "the shared memory of a tensor copy must be aligned to 128 bytes"),
+    "tensor reduction": ("ILLEGAL_INSTRUCTION", "there is no such reduction of the tensor map's element type"),
+    "tensor layout": (
+        "NOT_SUPPORTED",
+        "tensor maps that are interleaved, have packed elements or swizzle wider atoms are unsupported",
+    ),
     "barrier": ("ILLEGAL_INSTRUCTION", "barrier {address} of {size} threads: needs a number below 16 and whole warps"),
     "bulk size": ("ILLEGAL_INSTRUCTION", "the size of a bulk copy must be a multiple of 16 bytes"),
     "jump": ("INVALID_PC", "the index is outside the jump table"),

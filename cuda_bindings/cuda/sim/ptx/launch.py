@@ -51,6 +51,8 @@ class Launch:
     multiprocessors: int = 1
     workers: int | None = None
     race_check: bool = False
+    cluster: tuple[int, int, int] | None = None
+    delays_copies: bool = False  # an asynchronous copy happens at the wait that covers it, not when it is issued
 
     def __post_init__(self) -> None:
         """Refuse what the run-time library could not survive. A device's own limits are the driver's to check."""
@@ -61,6 +63,10 @@ class Launch:
             problem = f"a block of {self.block} must have 1 to {limits.THREADS_PER_BLOCK} threads"
         elif not all(0 < extent <= limit for extent, limit in zip(self.grid, _MAX_GRID, strict=True)):
             problem = f"a grid of {self.grid} must be within {_MAX_GRID}"
+        elif self.cluster and not (min(self.cluster) > 0 and math.prod(self.cluster) <= limits.CLUSTER_BLOCKS):
+            problem = f"a cluster of {self.cluster} must have 1 to {limits.CLUSTER_BLOCKS} blocks"
+        elif self.cluster and any(extent % side for extent, side in zip(self.grid, self.cluster, strict=True)):
+            problem = f"a grid of {self.grid} is not a whole number of clusters of {self.cluster}"
         elif len(self.parameters) < self.kernel.parameter_bytes:
             problem = f"it takes {self.kernel.parameter_bytes} bytes of parameters, not {len(self.parameters)}"
         elif not 0 <= self.shared_bytes <= limits.SHARED_BYTES:
@@ -84,11 +90,14 @@ class Launch:
             stack_bytes=min(self.stack_bytes, limits.LOCAL_BYTES),
             grid=tuple(self.grid),
             block=tuple(self.block),
+            cluster=tuple(self.cluster or (1, 1, 1)),
+            is_explicit_cluster=self.cluster is not None,
             dynamic_shared_bytes=self.shared_bytes,
             cooperative=self.cooperative,
             multiprocessors=max(1, self.multiprocessors),
             workers=max(1, min(self.workers or len(os.sched_getaffinity(0)), _MAX_WORKERS)),
             race_check=self.race_check,
+            delays_copies=self.delays_copies,
         )
         if build.runtime().tenon_launch(ctypes.byref(record)):
             raise explain(record.fault, self.kernel.name, self.block, code.sites, space)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
-import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,16 +12,16 @@ from typing import NamedTuple, TypeVar
 
 from . import limits
 from .emit import Plan, emit
-from .errors import PtxError, error_at
+from .errors import PtxError, Unsupported, error_at
 from .frontend.initial import Initialiser, initialiser_of
 from .frontend.layout import lay_out, round_up
 from .frontend.library import supplied_functions
 from .frontend.parse import parse
 from .frontend.symbols import Symbols
-from .frontend.syntax import Declaration, Function, Instruction, Unit, show
-from .lowering.ir import Block, Routine
+from .frontend.syntax import Declaration, Function, Unit
+from .lowering.ir import Block, End, Routine
 from .lowering.lower import lower
-from .lowering.special import CLUSTER_REGISTER, RESERVED_SHARED
+from .lowering.special import RESERVED_SHARED
 from .native.build import NativeKernel
 from .passes import flow
 
@@ -50,15 +49,13 @@ class Variable:
 class Kernel:
     """An entry point of a program, with the attributes that a driver reports."""
 
-    def __init__(self, plan: Plan, shared_bytes: int, const_bytes: int) -> None:
-        routine = plan.routines[0]
+    def __init__(self, routine: Routine, make_plan: Callable[[], Plan], const_bytes: int) -> None:
         function = routine.function
         offsets, self.parameter_bytes = lay_out(function.prototype.parameters)
         sizes = (item.size for item in function.prototype.parameters)
         self.name = function.name
         self.parameters = tuple(map(Parameter, offsets, sizes))
-        self.shared_bytes, self.const_bytes = shared_bytes, const_bytes
-        self.local_bytes = sum(item.local_variable_bytes for item in plan.routines)
+        self.const_bytes = const_bytes
         estimate = min(64, 8 + len(routine.registers) // 4, *function.directives.get("maxnreg", ())[:1])
         self.registers = function.unit.register_counts.get(function.name, estimate)
         required = function.directives.get("reqntid")
@@ -66,23 +63,38 @@ class Kernel:
         self.required_block = (*required, 1, 1)[:3] if required else None
         self.max_threads = math.prod(bound) if bound else None
         self.max_cluster_blocks = function.directives.get("maxclusterrank", (None,))[0]
+        cluster = function.directives.get("reqnctapercluster")
+        self.required_cluster = (*cluster, 1, 1)[:3] if cluster else None
+        self.needs_cluster = "explicitcluster" in function.directives
+        self.grid_counts_clusters = "blocksareclusters" in function.directives
         self.target, self.ptx_version = function.unit.target, function.unit.version
-        self._plan = plan
+        self._make_plan = make_plan
         self._native: dict[bool, NativeKernel] = {}
         self._lock = threading.RLock()
 
     @functools.cached_property
-    def cluster_registers(self) -> frozenset[str]:
-        """The special registers about clusters that it, or a function that it calls, reads."""
-        body = (item for routine in self._plan.routines for item in routine.function.body or ())
-        operands = (show(operand) for item in body if isinstance(item, Instruction) for operand in item.operands)
-        return frozenset(CLUSTER_REGISTER.findall(" ".join(operands)))
+    def plan(self) -> Plan:
+        """All that it calls. Kernels may share most of that, so finding it for each at load would be quadratic."""
+        return self._make_plan()
+
+    @property
+    def shared_bytes(self) -> int:
+        """The size of its static shared memory."""
+        return self.plan.static_shared_bytes
+
+    @functools.cached_property
+    def local_bytes(self) -> int:
+        """The size of a thread's local variables."""
+        return sum(item.local_variable_bytes for item in self.plan.routines)
 
     def prepare(self, race_check: bool = False) -> NativeKernel:
-        """Build the kernel's native code, or fetch it from the cache."""
+        """Build the kernel's native code, or fetch it from the cache. Raise `PtxError` if it cannot be simulated."""
         with self._lock:
             if race_check not in self._native:
-                self._native[race_check] = NativeKernel(emit(self._plan, race_check))
+                for error in (routine.unsupported for routine in self.plan.routines if routine.unsupported):
+                    raise Unsupported(f"kernel {self.name} cannot be simulated: {error}")
+                _check_shared(self.plan.routines[0].function, self.shared_bytes)
+                self._native[race_check] = NativeKernel(emit(self.plan, race_check))
             return self._native[race_check]
 
 
@@ -121,51 +133,68 @@ class Program:
         )
         self.variables: Mapping[str, Variable] = _by_first_name((item.name, variable) for item, variable in variables)
         entries = sorted((item for item in symbols.functions if item.is_kernel), key=lambda item: not item.linkage)
+        for routine in self._reachable(self._routines[item] for item in entries):
+            for instruction, name in routine.unresolved:
+                remedy = "Link the module that defines it; a cubin among the inputs must have been built with -lineinfo"
+                raise instruction.error(f"unresolved symbol {name}. {remedy}")
         self.kernels: Mapping[str, Kernel] = _by_first_name((item.name, self._kernel(item)) for item in entries)
 
-    def _callees(self, routine: Routine) -> list[Routine]:
-        return [self._routines[function] for function in routine.callees] + self._addressed * routine.calls_pointers
+    def _callees(self, routine: Routine | None) -> Sequence[Routine | None]:
+        """None stands between the routines that call pointers and those that may be called so."""
+        if routine is None:
+            return self._addressed
+        return [*(self._routines[function] for function in routine.callees), *[None] * routine.calls_pointers]
+
+    def _reachable(self, starts: Iterable[Routine | None]) -> list[Routine]:
+        return [routine for routine in flow.reachable(starts, self._callees) if routine]
 
     def _run_passes(self) -> None:
-        callers: dict[Routine, list[Routine]] = {routine: [] for routine in self._routines.values()}
-        for routine in callers:
+        routines = self._routines.values()
+        for routine in routines:
+            if routine.unsupported:  # what is left of it has gaps
+                routine.blocks = [Block(end=End.ABORT)]
             flow.simplify(routine)
             flow.find_padding(routine)
-            for callee in self._callees(routine):
-                callers[callee].append(routine)
-        polling = flow.reachable(filter(flow.has_polls, callers), callers.__getitem__)
+        callers: dict[Routine | None, list[Routine | None]] = {caller: [] for caller in (None, *routines)}
+        for caller in callers:
+            for callee in self._callees(caller):
+                callers[callee].append(caller)
+        polls: list[Routine | None] = [routine for routine in routines if flow.has_polls(routine)]
+        polling = flow.reachable(polls, callers.__getitem__)
 
         def call_polls(block: Block) -> bool:
             callee = block.call.callee if block.call else None
             return callee is None or self._routines[callee] in polling
 
-        for routine in callers:
+        for routine in routines:
             if routine in polling:
                 flow.yield_in_polling_loops(routine, call_polls)
             flow.predict_branches(routine)
             flow.hoist_uniform(routine)
 
     def _kernel(self, function: Function) -> Kernel:
-        routines = list(flow.reachable([self._routines[function]], self._callees))
-        for instruction, name in (item for routine in routines for item in routine.unresolved):
-            raise instruction.error(f"unresolved symbol {name}. {_remedy(name)}")
+        routine = self._routines[function]
+        _check_shared(function, sum(item.size for item in routine.shared))
+        return Kernel(routine, functools.partial(self._plan, routine), self._const_bytes)
+
+    def _plan(self, kernel: Routine) -> Plan:
+        start: list[Routine | None] = [kernel]
+        routines = self._reachable(start)
         shared = sorted({item: None for routine in routines for item in routine.shared}, key=lambda item: item.line)
         static = [item for item in shared if not _is_dynamic(item)]
         offsets, end = lay_out(static)
-        if end > limits.SHARED_BYTES:
-            reason = f"{function.name} needs more shared memory than the limit of {limits.SHARED_BYTES} bytes"
-            raise error_at(function.line, "", reason)
         dynamic = round_up(end, max((item.alignment for item in shared if _is_dynamic(item)), default=1))
         placed = dict(zip(static, offsets, strict=True))
-        plan = Plan(
+        reserved = RESERVED_SHARED.size * (RESERVED_SHARED in placed)  # its line puts it first
+        return Plan(
             routines,
             addresses={routine: self._symbols.function_address(routine.function) for routine in routines},
             shared_offsets={self._symbols.shared_macro(item): placed.get(item, dynamic) for item in shared},
+            static_shared_bytes=end - reserved,
             dynamic_shared_offset=dynamic,
-            reserved_shared_bytes=RESERVED_SHARED.size * (RESERVED_SHARED in placed),  # its line puts it first
-            recursive=bool(flow.back_edges(routines[:1], self._callees)),
+            reserved_shared_bytes=reserved,
+            recursive=bool(flow.back_edges(start, self._callees)),
         )
-        return Kernel(plan, end - plan.reserved_shared_bytes, self._const_bytes)
 
     def instantiate(self, allocate: Callable[[Variable], int]) -> Module:
         """Return an instance whose variables are initialised in the memory that `allocate` gives for each."""
@@ -177,10 +206,10 @@ class Program:
         return Module(self, list(self._initialisers), addresses)
 
 
-def _remedy(unresolved: str) -> str:
-    if re.match(r"(__)?cuda[A-Z]", unresolved):
-        return "NVIDIA's device runtime is not simulated. Launch kernels and call the runtime from the host"
-    return "Link the module that defines it; a cubin among the inputs must have been built with -lineinfo"
+def _check_shared(kernel: Function, size: int) -> None:
+    if size > limits.SHARED_BYTES:
+        reason = f"{kernel.name} needs more shared memory than the limit of {limits.SHARED_BYTES} bytes"
+        raise error_at(kernel.line, "", reason)
 
 
 def _is_dynamic(variable: Declaration) -> bool:
@@ -198,9 +227,10 @@ def link(sources: Sequence[str], capability: int = 80) -> Program:
     """Parse, link and translate PTX modules for a device, or raise `PtxError`. No C compiler runs yet."""
     units = [parse(source) for source in sources]
     for unit in units:
-        if unit.target > capability:
+        newest = {"": capability, "a": unit.target, "f": unit.target // 10 * 10 + 9}[unit.target_suffix]
+        if not unit.target <= capability <= newest:
             raise PtxError(
-                f"the PTX targets sm_{unit.target}, but the simulated device is sm_{capability}. "
+                f"the PTX targets sm_{unit.target}{unit.target_suffix}, but the simulated device is sm_{capability}. "
                 "Compile for the device, or set CUDA_SIM_CAPABILITY.",
                 "CUDA_ERROR_NO_BINARY_FOR_GPU",
             )

@@ -19,6 +19,12 @@ from ..model.machine import Context, Device, current_context, machine, translate
 if TYPE_CHECKING:
     from .modules import Library, Module
 
+REQUIRED_CLUSTER = (
+    cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+    cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+    cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+)
+
 
 class Entry(Resource):
     """What a function and a kernel have in common."""
@@ -58,6 +64,8 @@ class Entry(Resource):
             cu.CU_FUNC_ATTRIBUTE_BINARY_VERSION: machine.settings.capability,
             cu.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: self.max_dynamic_shared(device),
             cu.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: cu.CU_SHAREDMEM_CARVEOUT_DEFAULT,
+            cu.CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: code.needs_cluster,
+            **dict(zip(REQUIRED_CLUSTER, code.required_cluster or (), strict=False)),
             **self.settings(device),
         }
 
@@ -80,6 +88,10 @@ class Entry(Resource):
             require(value in (0, 1), "the value must be 0 or 1")
         elif attribute == cu.CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE:
             require(0 <= value <= cu.CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING, f"{value} is not a scheduling policy")
+        elif attribute in REQUIRED_CLUSTER:
+            reason = "the size of the kernel's clusters was fixed when it was compiled"
+            require(not self.code.required_cluster, reason, cu.CUDA_ERROR_NOT_PERMITTED)
+            require(value >= 0, "the size of a cluster cannot be negative")
         elif cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH <= attribute < cu.CU_FUNC_ATTRIBUTE_MAX:
             raise CudaError(f"function attribute {attribute} is not simulated", cu.CUDA_ERROR_NOT_SUPPORTED, loud=True)
         else:

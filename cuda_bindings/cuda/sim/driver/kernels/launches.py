@@ -21,13 +21,20 @@ from ..model.machine import Context, machine, translated_errors
 from ..model.scheduler import Style, Task, scheduler
 from ..model.stream import Stream
 from ..model.work import Work
-from .clusters import check_clusters
+from .clusters import check_whole_clusters, cluster_of
 from .functions import Entry, Function, as_function
 from .occupancy import resident_blocks
 
 Shape = tuple[int, int, int]
 
 _EVENT_ATTRIBUTES = (cu.CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT, cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+_PROGRAMMATIC_EDGE = bytes(
+    Struct.new(
+        "CUgraphEdgeData",
+        from_port=cu.CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+        type=cu.CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
+    )
+)
 
 
 class BadShape(CudaError):
@@ -47,6 +54,8 @@ class Launch(Work):
         self._arguments = arguments
         self._lent: tuple[object, Pointer] | None = None
         self._check_shape()
+        self.cluster = cluster_of(function, {})
+        self.check_grid()
         with translated_errors():
             function.code.prepare(machine.settings.race_check)
 
@@ -63,8 +72,11 @@ class Launch(Work):
 
     @property
     def cooperative(self) -> bool:
-        value = self.attributes.get(cu.CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
-        return bool(value and value.cooperative)
+        return self.is_set(cu.CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+
+    def is_set(self, name: int) -> bool:
+        """Return whether an attribute whose value is one int is there and not zero."""
+        return name in self.attributes and bool(self.attributes[name].cooperative)
 
     def with_attributes(self, attributes: dict[int, Struct]) -> Launch:
         """Return the same launch with more attributes. Most are hints, which change nothing here."""
@@ -74,12 +86,23 @@ class Launch(Work):
             check_attribute_name(name)
             if name == cu.CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE and value.field("pad").get():
                 raise CudaError("device-updatable nodes are not simulated", cu.CUDA_ERROR_NOT_SUPPORTED, loud=True)
-        check_clusters(self.function, self.grid, changed.attributes)
+        changed.cluster = cluster_of(self.function, changed.attributes)
+        changed.check_grid()
         if changed.cooperative:
             limit = resident_blocks(self.function, math.prod(self.block), self.shared_bytes) * MULTIPROCESSORS
             reason = f"a cooperative launch of this kernel has at most {limit} blocks"
-            require(math.prod(self.grid) <= limit, reason, cu.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+            require(math.prod(changed.blocks) <= limit, reason, cu.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
         return changed
+
+    @property
+    def blocks(self) -> Shape:
+        """The shape of the grid in blocks."""
+        x, y, z = self.cluster if self.cluster and self.function.code.grid_counts_clusters else (1, 1, 1)
+        return self.grid[0] * x, self.grid[1] * y, self.grid[2] * z
+
+    def check_grid(self) -> None:
+        if self.cluster:
+            check_whole_clusters(self.function, self.blocks, self.cluster, self.attributes)
 
     def _check_shape(self) -> None:
         code = self.function.code
@@ -100,6 +123,9 @@ class Launch(Work):
     def check_launch(self, flags: int) -> None:
         self.context.check()
         require(self.function.alive, "the module of a kernel has been unloaded", cu.CUDA_ERROR_INVALID_HANDLE)
+        if self.function.code.needs_cluster and not self.cluster:
+            reason = f"{self.function.code.name} must be launched with a size for its clusters"
+            raise CudaError(reason, cu.CUDA_ERROR_INVALID_CLUSTER_SIZE)
 
     @translated_errors()
     def run(self) -> None:
@@ -107,7 +133,8 @@ class Launch(Work):
         launch = ptx.Launch(
             self.function.module.instance,
             self.function.code,
-            grid=self.grid,
+            grid=self.blocks,
+            cluster=self.cluster,
             block=self.block,
             parameters=self._arguments,
             shared_bytes=self.shared_bytes,
@@ -118,6 +145,7 @@ class Launch(Work):
             multiprocessors=MULTIPROCESSORS,
             workers=settings.workers,
             race_check=settings.race_check,
+            delays_copies=settings.strict,
         )
         exclusively(allocations.bar_vanished_memory)
         launch.run(machine.space, context.interrupt)
@@ -206,7 +234,13 @@ def launch(
     work = Launch(function, grid, block, shared_bytes, pack_arguments(function.code, pointers, extra))
     # Recording them when the kernel has finished is as late as CUDA allows.
     events = [Event.lookup(v.programmaticEvent.event) for k, v in (attributes or {}).items() if k in _EVENT_ATTRIBUTES]
-    task = stream.submit(work.with_attributes(attributes) if attributes else work)
+    work = work.with_attributes(attributes) if attributes else work
+    work.check_launch(0)
+    if stream.capture and work.is_set(cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION):
+        edges = stream.capture.frontiers[stream]
+        early = {node: _PROGRAMMATIC_EDGE for node in edges if isinstance(node.work, Launch)}
+        stream.capture.frontiers[stream] = edges | early
+    task = stream.submit(work)
     for event in events:
         cuEventRecord(event, stream)
     wait_if_launches_block([task])

@@ -1,4 +1,4 @@
-"""Writes the C for one kernel and the functions that it can call. runtime/kernel.h declares what that C uses."""
+"""Writes the C for one kernel and the functions that it can call. native/kernel.h declares what that C uses."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ..lowering.ir import Access, Op, flags_of
+from ..lowering.ir import Access, Op
 from ..passes.strides import Stride
 from .tables import Tables
 
@@ -64,13 +64,13 @@ class Checks:
         leader, space, shift = len(tables.sites), first.space, first.size.bit_length() - 1
         by_offset = space in ("shared", "local")
         for index, (op, access) in enumerate(group):
-            delta, flags = access.offset - lowest, flags_of(access.space, access.writes, access.strong)
+            delta, flags = access.offset - lowest, access.flags
             site = tables.site(
                 op.source, f"{{{delta}, {access.size}, {access.extent}, {flags}, {len(group) - 1 - index}}}"
             )
             pointers[op] = f"char *p = {f'{space} + ' if by_offset else '(char *)'}a{leader} + {delta}; "
             if tables.race_check and space in ("shared", "generic"):
-                flags += " | ACCESS_RELEASE" * (access.strong and access.writes and tables.releases)
+                flags += " | ACCESS_RELEASE" * (bool(access.ordering) and access.writes and tables.releases)
                 pointers[op] += f"if (shared_bytes) tenon_race(b, t, {site}, p, {access.extent}, {flags}); "
         address = f"(u64){first.base} + {lowest % (1 << 64)}ull"
         if by_offset:

@@ -17,6 +17,7 @@ class Plan:
     routines: Sequence[Routine]
     addresses: Mapping[Routine, int]
     shared_offsets: Mapping[str, int]  # by macro
+    static_shared_bytes: int
     dynamic_shared_offset: int
     reserved_shared_bytes: int
     recursive: bool
@@ -87,6 +88,7 @@ class Tables:
             "grows_stack": int(plan.recursive or any(item.stack_pointer is not None for item in plan.routines)),
             "loops": int(self.loops or self.suspends),
             "multiplies": int(any(routine.multiplies for routine in plan.routines)),
+            "meets_cluster": int(any(routine.meets_cluster for routine in plan.routines)),
         }
         values = ", ".join(f".{name} = {value}" for name, value in fields.items())
         yield f"const Kernel kernel = {{points, sites, callees, {values}}};"

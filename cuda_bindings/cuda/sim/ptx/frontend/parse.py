@@ -26,9 +26,10 @@ from .tokens import Tokens, is_name
 
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
-_TUNING = (".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank")
+_TUNING = {".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank"}
+_TUNING |= {".reqnctapercluster", ".explicitcluster", ".blocksareclusters"}
 _ABI_HINTS = (".noreturn", ".abi_preserve", ".abi_preserve_control")
-_TARGET = re.compile(r"(?:sm|compute)_(\d{2,3})[af]?")
+_TARGET = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
 
 
 def parse(text: str) -> Unit:
@@ -79,7 +80,7 @@ class _Parser(Tokens):
         target = _TARGET.fullmatch(self.name())
         if not target:
             raise self.error("malformed target")
-        self.unit.target = int(target[1])
+        self.unit.target, self.unit.target_suffix = int(target[1]), target[2]
         while self.accept(","):
             if self.name() not in ("debug", "texmode_unified"):
                 raise self.error("unsupported target option")
@@ -257,7 +258,7 @@ class _Parser(Tokens):
         while self.token in _TUNING or self.token in _ABI_HINTS or self.token == ".pragma":
             if not self.common_directive():
                 directive = self.advance()[1:]
-                values = [] if directive == "noreturn" else [self.count()]
+                values = [] if directive in ("noreturn", "explicitcluster", "blocksareclusters") else [self.count()]
                 while len(values) < 3 and self.accept(","):
                     values.append(self.count())
                 function.directives[directive] = tuple(values)

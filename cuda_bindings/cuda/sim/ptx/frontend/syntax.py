@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from ..errors import PtxError, error_at
+from ..errors import PtxError, Unsupported, error_at
 
 TYPE_BITS = {
     **{f"{kind}{bits}": bits for kind in "bus" for bits in (8, 16, 32, 64)},
@@ -16,6 +16,11 @@ TYPE_BITS = {
     "tf32": 32,
     "e4m3x2": 16,
     "e5m2x2": 16,
+    "e3m2x2": 16,
+    "e2m3x2": 16,
+    "e2m1x2": 8,
+    "ue8m0x2": 16,
+    "f32x2": 64,
     "f16": 16,
     "bf16": 16,
     "f16x2": 32,
@@ -157,6 +162,10 @@ class Instruction:
         """Return a load error about this instruction."""
         return error_at(self.line, self.text, reason)
 
+    def unsupported(self, what: str) -> Unsupported:
+        """Return the error for a kernel that has this instruction."""
+        return Unsupported(str(self.error(f"unsupported {what}")))
+
 
 @dataclass(slots=True, eq=False)
 class Function:
@@ -178,6 +187,7 @@ class Unit:
 
     version: tuple[int, int] = (0, 0)
     target: int = 0
+    target_suffix: str = ""  # "a" for one architecture alone, or "f" for its family
     scope: Scope = field(default_factory=Scope)
     files: dict[int, str] = field(default_factory=dict)
     locations: dict[int, Location] = field(default_factory=dict)  # by line, for PTX that has lost its .loc

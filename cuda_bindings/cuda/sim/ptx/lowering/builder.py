@@ -23,8 +23,8 @@ from ..frontend.syntax import (
     Real,
     show,
 )
-from .ir import Access, Block, End, Op, Routine
-from .special import RESERVED_OFFSETS, RESERVED_SHARED, SPECIAL_REGISTERS
+from .ir import Access, Block, End, Op, Ordering, Routine
+from .special import RESERVED_OFFSETS, RESERVED_SHARED, SPECIAL_REGISTERS, UNSUPPORTED_REGISTER
 
 _NATIVE = {"f32", "f64", "s8", "s16", "s32", "s64"}
 C_TYPES = {name: name if name in _NATIVE else f"u{max(bits, 8)}" for name, bits in TYPE_BITS.items()}
@@ -32,10 +32,11 @@ _COMPONENTS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
 _SPACES = {
     **{space: space for space in ("global", "shared", "local", "const", "param")},
     "shared::cta": "shared",
-    "shared::cluster": "shared",  # nothing that gives another block's address is supported
+    "shared::cluster": "cluster",
     "param::entry": "param",
     "param::func": "param",
 }
+_CHECKED_AS = {"cluster": "generic", "param": "global", "const": "global"}
 
 
 def _literal(bits: int, type_: str) -> str:
@@ -73,8 +74,12 @@ class Builder:
         self._numbers: dict[object, int] = {}
 
     def error(self, reason: str) -> PtxError:
-        """Return a load error about the current instruction."""
-        return self.instruction.error(reason)
+        """Return an error about the current instruction. A modifier not yet understood might make it valid."""
+        return self.unsupported(f"form: {reason}") if self.modifiers else self.instruction.error(reason)
+
+    def unsupported(self, what: str) -> PtxError:
+        """Return the error for what may be valid, but is not simulated."""
+        return self.instruction.unsupported(what)
 
     # Modifiers. Each is consumed once, and any left over make the instruction unsupported.
 
@@ -97,22 +102,29 @@ class Builder:
         """As `option`, for a modifier or type that must be there."""
         found = self.option(names)
         if found is None:
-            raise self.error(f"unsupported form: it needs one of .{' .'.join(names)}")
+            raise self.error(f"it needs one of .{' .'.join(names)}")
         return found
 
     def element_count(self, widest: int) -> int:
         """Consume .v2, .v4 or .v8, up to `widest`, and return that number, or 1 if there is none."""
         return int((self.option([f"v{count}" for count in (2, 4, 8) if count <= widest]) or "v1")[1])
 
-    def space(self, allowed: Collection[str] = ("global", "shared", "local", "const", "param")) -> str:
+    def space(self, allowed: Collection[str] = ("global", "shared", "cluster", "local", "const", "param")) -> str:
         """Consume the state space, which is "generic" if none is named."""
         return _SPACES.get(self.option([name for name in _SPACES if _SPACES[name] in allowed]) or "", "generic")
+
+    def ordering(self, order: str, scope: str) -> Ordering:
+        """Consume the memory order and the scope, which have these defaults."""
+        orders, scopes = ("relaxed", "acquire", "release", "acq_rel", "sc"), ("cta", "cluster", "gpu", "sys")
+        return Ordering(self.option(orders) or order, self.option(scopes) or scope)
 
     # Operands.
 
     def operands(self, *counts: int) -> list[Operand]:
         """Return the operands, of which there must be one of `counts`."""
         operands = self.instruction.operands
+        if len(operands) > max(counts):
+            raise self.unsupported(f"form with {len(operands)} operands")
         if len(operands) not in counts:
             raise self.error(f"expected {' or '.join(map(str, counts))} operands")
         return operands
@@ -196,7 +208,7 @@ class Builder:
             if operand.offset:
                 return f"({c_type})({value} + {self.read(operand.offset, type_)})"
             return f"(!{value})" if operand.negated else value
-        if c_type[0] == "f" or type_ == "pred":
+        if c_type[0] == "f" or (type_ == "pred") != (operand.text == "%is_explicit_cluster"):
             raise self.error(f"{operand.text} is not a declared .{type_} register")
         if operand.text in SPECIAL_REGISTERS:
             value, uniform = SPECIAL_REGISTERS[operand.text]
@@ -206,7 +218,7 @@ class Builder:
             value = f"{self.symbols.shared_macro(RESERVED_SHARED)} + {RESERVED_OFFSETS[operand.text]}"
         else:
             space, value = self.symbol(operand.text)
-            if bits < (32 if space in ("shared", "local") else 64):
+            if bits < (64 if space == "global" else 32):
                 raise self.error(f"the address of {operand.text} does not fit in .{type_}")
         return f"({c_type})({value} + {_literal(operand.offset, 'u64')})" if operand.offset else f"({c_type})({value})"
 
@@ -236,7 +248,9 @@ class Builder:
         """Return the space of a variable or function, and a C expression for its address in that space."""
         found = self.instruction.scope.find(name)
         if not isinstance(found, Declaration | Function) or (isinstance(found, Declaration) and found.space == "reg"):
-            raise self.error(f"{name} is not declared, or is an unsupported special register")
+            if UNSUPPORTED_REGISTER.fullmatch(name):
+                raise self.unsupported(f"special register {name}")
+            raise self.instruction.error(f"{name} is not declared as a variable")
         found = self.symbols.resolve(found)
         if not is_defined(found):
             self.routine.unresolved.append((self.instruction, name))
@@ -248,11 +262,11 @@ class Builder:
             self.routine.shared[found] = None
             return "shared", self.symbols.shared_macro(found)
         if found in self.kernel_parameters:
-            return "global", f"(u64)(parameters + {self.kernel_parameters[found]})"
+            return "param", f"(u64)(parameters + {self.kernel_parameters[found]})"
         if found.space in ("local", "param"):
             self.op.uniform &= self.routine.function.is_kernel
             return "local", f"(base + {self.frame_offset(found)})"
-        return "global", f"symbols[{self.symbols.variables[found]}]"
+        return found.space, f"symbols[{self.symbols.variables[found]}]"
 
     def frame_offset(self, variable: Declaration) -> int:
         """Return where a local variable or a call's argument lives in the function's frame."""
@@ -275,23 +289,35 @@ class Builder:
 
     def generic(self, space: str, address: str) -> str:
         """Return the generic form of an address in a space."""
-        if space not in ("shared", "local"):
-            return address
-        self.op.uniform &= space == "shared"
-        return f"((u64){space} + (u32)({address}))"
+        if space in ("shared", "cluster"):  # the blocks of lower rank lie before this one
+            return f"((u64)shared + (s32)({address}))"
+        if space == "param":  # this and a constant's address are generic already, unless they were cut to 32 bits
+            return f"((u64)parameters + (s32)({address} - (u64)parameters))"
+        if space == "const":
+            return f"tenon_constant(b, {address})"
+        self.op.uniform &= space != "local"
+        return f"((u64)local + (u32)({address}))" if space == "local" else address
 
     def address(self, operand: Operand, space: str) -> tuple[str, int | None, int]:
-        """Return the base of ``[base+offset]`` as a C expression, its register if it has one, and the offset."""
+        """Return the base of ``[base+offset]`` as a C expression, its register if it has one, and the offset.
+
+        The base is an offset for the block's shared memory and for local memory, and otherwise generic.
+        """
+        if space == "cluster":
+            base, number, offset = self.address(operand, "shared")
+            return self.generic(space, base), number, offset
         if not isinstance(operand, Address) or operand.coordinates is not None:
             raise self.error(f"{show(operand)} is not an address")
         if operand.base is None:
             return "0", None, operand.offset
         if register := self._find_register(operand.base):
-            type_ = "u32" if TYPE_BITS[register[1]] == 32 and space in ("shared", "local") else "u64"
-            return self.read(operand.base, type_), register[0], operand.offset
+            narrow = TYPE_BITS[register[1]] == 32 and space not in ("global", "generic")
+            base = self.read(operand.base, "u32" if narrow else "u64")
+            widens = space == "param" or (space == "const" and narrow)
+            return self.generic(space, base) if widens else base, register[0], operand.offset
         home, base = self.symbol(operand.base.text)
         if space == "generic":
-            return self.generic(home, base), None, operand.offset
+            return base if home in ("param", "const") else self.generic(home, base), None, operand.offset
         if home != space:
             raise self.error(f"{operand.base.text} is not in .{space} memory")
         return base, None, operand.offset
@@ -301,11 +327,14 @@ class Builder:
         base, _, offset = self.address(operand, space)
         return f"((u64){base} + {_literal(offset, 'u64')})"
 
-    def access(self, operand: Operand, space: str, size: int, writes: bool, strong: bool = False) -> None:
+    def access(
+        self, operand: Operand, space: str, size: int, writes: bool, ordering: Ordering | None, kind: str = "plain"
+    ) -> None:
         """Make ``p`` point at checked memory in the current statement."""
         self.op.uniform = False
         limit = self.top() if space == "local" else "shared_bytes"
-        self.op.access = Access(space, *self.address(operand, space), size, writes, strong, limit)
+        place = self.address(operand, space)
+        self.op.access = Access(_CHECKED_AS.get(space, space), *place, size, writes, ordering, kind, limit)
 
     # Statements and blocks.
 
@@ -328,7 +357,7 @@ class Builder:
         """Return the block that a label starts."""
         found = self.instruction.scope.find(name.text) if isinstance(name, Name) else None
         if not isinstance(found, Label) or found.targets is not None:
-            raise self.error(f"{show(name)} is not a label")
+            raise self.instruction.error(f"{show(name)} is not a label")
         return self.labels.setdefault(found, Block())
 
     def end_block(self, end: End, targets: list[Block], following: Block | None = None) -> None:

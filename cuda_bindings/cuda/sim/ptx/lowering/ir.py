@@ -7,13 +7,27 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from ..errors import Unsupported
 from ..frontend.syntax import Declaration, Function, Instruction
 
 
-def flags_of(space: str, writes: bool = False, strong: bool = False) -> str:
-    """Return the run-time library's flags for an access."""
-    return f"SPACE_{space.upper()}" + " | ACCESS_WRITE" * writes + " | ACCESS_STRONG" * strong
+def flags_of(space: str, writes: bool = False) -> str:
+    """Return the run-time library's flags for a weak access. The cluster's shared memory has generic addresses."""
+    return f"SPACE_{'GENERIC' if space == 'cluster' else space.upper()}" + " | ACCESS_WRITE" * writes
+
+
+class Ordering(NamedTuple):
+    """What PTX's memory model knows of a strong access or a fence."""
+
+    order: str  # volatile, relaxed, acquire, release, acq_rel or sc
+    scope: str  # cta, cluster, gpu or sys
+
+    @property
+    def releases(self) -> bool:
+        """Whether it publishes the thread's earlier accesses."""
+        return self.order in ("release", "acq_rel", "sc")
 
 
 @dataclass(slots=True)
@@ -26,7 +40,8 @@ class Access:
     offset: int
     size: int
     writes: bool
-    strong: bool
+    ordering: Ordering | None  # None for a weak access
+    kind: str  # plain, atomic or mbarrier
     limit: str  # where shared or local memory ends
     lanes: list[int | None] = field(default_factory=list)  # the registers that a vector load fills
     padding: int = 0  # bytes at the end that nothing uses
@@ -35,6 +50,12 @@ class Access:
     def extent(self) -> int:
         """How many bytes must be valid."""
         return self.size - self.padding
+
+    @property
+    def flags(self) -> str:
+        """The run-time library's flags."""
+        strength = " | ACCESS_STRONG" * bool(self.ordering) + " | ACCESS_MBARRIER" * (self.kind == "mbarrier")
+        return flags_of(self.space, self.writes) + strength
 
 
 @dataclass(slots=True)
@@ -56,6 +77,7 @@ class Op:
     reads: set[int] = field(default_factory=set)
     writes: set[int] = field(default_factory=set)
     access: Access | None = None
+    fence: Ordering | None = None
     linear: Linear | None = None
     # For a comparison, by register: the result that cannot change again as that register counts up from zero.
     lasts: dict[int, bool] = field(default_factory=dict)
@@ -132,8 +154,16 @@ class Routine:
     addressed: dict[Function, None] = field(default_factory=dict)
     unresolved: list[tuple[Instruction, str]] = field(default_factory=list)
     calls_pointers: bool = False
-    releases: bool = False  # has a fence or a releasing operation, and so may hand data over without a barrier
+    unsupported: Unsupported | None = None  # about the first thing in it that is not simulated
     multiplies: bool = False
+    meets_cluster: bool = False
+
+    @property
+    def releases(self) -> bool:
+        """Whether it has a fence or a releasing access, and so may hand data over without a barrier."""
+        ops = [op for block in self.blocks for op in block.ops]
+        orderings = [op.access.ordering for op in ops if op.access and op.access.kind != "mbarrier"]
+        return any(op.fence for op in ops) or any(ordering and ordering.releases for ordering in orderings)
 
     @property
     def hoisted(self) -> set[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .. import limits
-from ..errors import error_at
+from ..errors import Unsupported, error_at
 from ..frontend.layout import lay_out
 from ..frontend.symbols import Symbols
 from ..frontend.syntax import Function, Instruction, Label
@@ -15,7 +15,7 @@ from .ir import Block, End, Op, Routine
 
 
 def lower(function: Function, symbols: Symbols) -> Routine:
-    """Return the routine of a defined function, or raise `PtxError` for its first bad instruction."""
+    """Return the routine of a defined function, or raise `PtxError` for its first invalid instruction."""
     builder = Builder(function, symbols)
     start_stack(builder)
     _receive_parameters(builder)
@@ -24,7 +24,10 @@ def lower(function: Function, symbols: Symbols) -> Routine:
             block = builder.labels.setdefault(statement, Block())
             builder.end_block(End.JUMP, [block], block)
         else:
-            _lower_instruction(builder, statement)
+            try:
+                _lower_instruction(builder, statement)
+            except Unsupported as error:
+                builder.routine.unsupported = builder.routine.unsupported or error.with_traceback(None)
     leave(builder)
     routine = builder.routine
     for variable, offset in builder.offsets.items():
@@ -67,16 +70,19 @@ def _receive_parameters(builder: Builder) -> None:
 def _lower_instruction(builder: Builder, instruction: Instruction) -> None:
     builder.instruction = instruction
     builder.op = Op(instruction)
-    name, *builder.modifiers = instruction.opcode.split(".")
-    if instruction.guard is None:
+    name, *modifiers = instruction.opcode.split(".")
+    builder.modifiers = []
+    guard = builder.read(instruction.guard, "pred") if instruction.guard else None
+    builder.modifiers = modifiers
+    if guard is None:
         translate(builder, name)
     else:
         guarded, after = Block(), Block()
-        builder.emit(builder.read(instruction.guard, "pred"))
+        builder.emit(guard)
         builder.end_block(End.BRANCH, [guarded, after], guarded)
         translate(builder, name)
         builder.flush()
         builder.end_block(End.JUMP, [after], after)
     if builder.modifiers:
-        raise builder.error(f"unsupported modifier .{builder.modifiers[0]}")
+        raise builder.unsupported(f"modifier .{builder.modifiers[0]}")
     builder.flush()

@@ -4,7 +4,7 @@ import re
 
 from ..frontend.syntax import Declaration
 
-CLUSTER_REGISTER = re.compile(r"%(?:n?clusterid|cluster_n?cta(?:id|rank)|is_explicit_cluster)\b")
+UNSUPPORTED_REGISTER = re.compile(r"%pm[0-7](_64)?|%perctamemory(offset|size)")
 
 # The shared memory that a driver sets aside in each block, which cooperative groups use for tiles wider than a warp.
 RESERVED_SHARED = Declaration("reserved shared memory", 0, "shared", "b8", alignment=16, size=1024)
@@ -15,7 +15,8 @@ RESERVED_OFFSETS = {
 
 
 def _by_axis(name: str, expression: str, uniform: bool = True) -> dict[str, tuple[str, bool]]:
-    return {f"%{name}.{axis}": (expression.format(index), uniform) for index, axis in enumerate("xyz")}
+    axes = {f"%{name}.{axis}": (expression.format(index), uniform) for index, axis in enumerate("xyz")}
+    return axes | {f"%{name}.w": ("0", True)}
 
 
 SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
@@ -23,13 +24,14 @@ SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
     **_by_axis("ntid", "b->ntid[{}]"),
     **_by_axis("ctaid", "b->ctaid[{}]"),
     **_by_axis("nctaid", "b->nctaid[{}]"),
-    # Every block is a cluster of its own, as in a launch that asks for no clusters.
-    **_by_axis("clusterid", "b->ctaid[{}]"),
-    **_by_axis("nclusterid", "b->nctaid[{}]"),
-    **_by_axis("cluster_ctaid", "0"),
-    **_by_axis("cluster_nctaid", "1"),
-    "%cluster_ctarank": ("0", True),
-    "%cluster_nctarank": ("1", True),
+    **_by_axis("clusterid", "b->ctaid[{0}] / b->cluster_shape[{0}]"),
+    **_by_axis("nclusterid", "b->nctaid[{0}] / b->cluster_shape[{0}]"),
+    **_by_axis("cluster_ctaid", "b->ctaid[{0}] % b->cluster_shape[{0}]"),
+    **_by_axis("cluster_nctaid", "b->cluster_shape[{}]"),
+    "%cluster_ctarank": ("b->rank", True),
+    "%cluster_nctarank": ("b->cluster_blocks", True),
+    "%is_explicit_cluster": ("b->is_explicit_cluster", True),
+    "%current_graph_exec": ("0", True),  # no graph is launched from the device
     "WARP_SZ": ("32", True),
     "%laneid": ("t % 32", False),
     "%warpid": ("t / 32", False),
@@ -43,7 +45,7 @@ SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
     "%lanemask_ge": ("(~0u << t % 32)", False),
     "%lanemask_gt": ("(~1u << t % 32)", False),
     "%dynamic_smem_size": ("b->dynamic_shared_bytes", True),
-    "%total_smem_size": ("shared_bytes", True),
+    **dict.fromkeys(("%total_smem_size", "%aggr_smem_size"), ("shared_bytes", True)),
     **dict.fromkeys(("%clock", "%clock64", "%globaltimer", "%globaltimer_lo"), ("tenon_clock()", False)),
     **dict.fromkeys(("%clock_hi", "%globaltimer_hi"), ("(tenon_clock() >> 32)", False)),
     **{f"%envreg{number}": ("0", True) for number in range(32)},

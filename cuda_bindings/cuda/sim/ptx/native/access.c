@@ -12,8 +12,8 @@ static int locate(Block *b, u32 t, u64 address, u32 flags, Range *range) {
     Schedule *schedule = b->schedule;
     Grid *grid = grid_of(b);
     if ((flags & SPACE_MASK) == SPACE_GENERIC) {
-        *range = (Range){(u64)b->shared, b->shared_bytes, ~0ull, ~0ull, NULL, NULL};
-        if (holds(range, address)) return 1;
+        const Block *owner = owner_of(b, address);
+        if (owner) return *range = (Range){(u64)owner->shared, owner->shared_bytes, ~0ull, ~0ull, NULL, NULL}, 1;
         *range = (Range){(u64)b->locals + t * b->local_stride, b->local_stride, ~0ull, ~0ull, NULL, NULL};
         if (holds(range, address)) return 1;
     }
@@ -31,20 +31,32 @@ static int locate(Block *b, u32 t, u64 address, u32 flags, Range *range) {
 /* A generic address just off the end of shared or local memory is best explained in those terms. */
 static FATAL void unmapped(WHERE, u64 address, u32 size, u32 flags) {
     enum { NEAR = 4096 };
-    u64 shared = address - (u64)b->shared, local = address - (u64)b->locals - t * b->local_stride;
+    u64 from_first = address - (u64)b->schedule->cluster->blocks[0]->shared, rank = from_first >> RANK_SHIFT;
+    u64 shared = from_first - (rank << RANK_SHIFT), local = address - (u64)b->locals - t * b->local_stride;
     if ((flags & SPACE_MASK) == SPACE_GENERIC) {
         if (b->local_stride && local < b->local_stride + NEAR)
             bad_access(b, t, site, "outside", local, size, flags | SPACE_LOCAL, b->local_stride);
-        if (b->shared_bytes && shared < (u64)b->shared_bytes + NEAR)
+        if (b->shared_bytes && shared < (u64)b->shared_bytes + NEAR && rank < b->cluster_blocks)
             bad_access(b, t, site, "outside", shared, size, flags | SPACE_SHARED, b->shared_bytes);
+        if (shared < (u64)b->shared_bytes && rank <= MAX_CLUSTER_BLOCKS)
+            bad_access(b, t, site, "rank", rank, size, flags, b->cluster_blocks);
     }
     bad_access(b, t, site, "outside", address, size, flags, 0);
+}
+
+/* Well-known kernels arrive at the mbarrier of a block that may have exited, and GPUs seem to bear that. */
+static void check_presence(WHERE, u64 address, u32 size, u32 flags) {
+    const Block *owner = owner_of(b, address);
+    u32 running = b->schedule->cluster->running;
+    if (owner && running >> b->rank & 1 && !(running >> owner->rank & 1) && !(flags & ACCESS_MBARRIER))
+        bad_access(b, t, site, "exited", owner->rank, size, flags, 0);
 }
 
 /* Checks an access, which may run over adjacent ranges, and returns the range of its last byte. */
 static Range check(WHERE, u64 address, u32 size, u32 alignment, u32 flags) {
     Range range;
     if (address & (alignment - 1)) bad_access(b, t, site, "misaligned", address, size, flags, alignment);
+    if (b->cluster_blocks > 1) check_presence(b, t, site, address, size, flags);
     for (u64 at = address;; at = range.start + range.size) {
         if (!locate(b, t, at, flags, &range)) unmapped(b, t, site, address, size, flags);
         if (!(launch_of(b)->access & (flags & ACCESS_WRITE ? range.writers : range.readers)))
@@ -91,6 +103,13 @@ char *tenon_access(WHERE, u64 address, u32 size, u32 alignment, u32 flags) {
     }
     if (b->schedule->races) tenon_race(b, t, site, pointer, size, flags);
     return pointer;
+}
+
+/* Restores the upper half of an address in constant memory, which PTX may keep in 32 bits. */
+u64 tenon_constant(Block *b, u64 address) {
+    for (const u64 *constant = launch_of(b)->constants; *constant && !(address >> 32); constant += 2)
+        if ((u32)(address - constant[0]) <= constant[1]) return constant[0] + (u32)(address - constant[0]);
+    return address;
 }
 
 int tenon_is_constant(Block *b, u64 address) {

@@ -10,7 +10,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import c_char, c_char_p, c_float, c_int, c_uint32, c_uint64, c_void_p
+from ctypes import c_char, c_char_p, c_float, c_int, c_int16, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 from cuda import toolchain
@@ -51,6 +51,20 @@ class Texture(ctypes.Structure):
     ]
 
 
+class TensorMap(ctypes.Structure):
+    """TensorMap in kernel.h."""
+
+    _fields_ = [
+        *_fields(c_uint64, "address spare"),
+        ("global_stride", c_uint64 * 4),
+        *_fields(c_uint32 * 5, "global_dim box_dim"),
+        *_fields(c_int16 * 3, "lower upper"),
+        ("element_stride", c_uint8 * 5),
+        *_fields(c_uint8, "rank elemtype interleave_layout swizzle_mode swizzle_atomicity fill_mode im2col"),
+        ("unused", c_uint8 * 16),
+    ]
+
+
 class Fault(ctypes.Structure):
     """Fault in runtime.h."""
 
@@ -72,8 +86,9 @@ class Launch(ctypes.Structure):
         ("parameters", c_char_p),
         *_fields(c_void_p, "symbols constants"),
         *_fields(c_uint64, "parameter_bytes access stack_bytes"),
-        *_fields(c_uint32 * 3, "grid block"),
-        *_fields(c_uint32, "dynamic_shared_bytes cooperative multiprocessors workers race_check"),
+        *_fields(c_uint32 * 3, "grid block cluster"),
+        *_fields(c_uint32, "is_explicit_cluster dynamic_shared_bytes cooperative multiprocessors workers"),
+        *_fields(c_uint32, "race_check delays_copies"),
         ("fault", Fault),
     ]
 

@@ -1,14 +1,7 @@
-/* Spreads the blocks of a grid over worker threads, and stops them on a fault or an interruption. */
+/* Spreads the clusters of a grid over worker threads, and stops them on a fault or an interruption. */
 #include "runtime.h"
 
-enum {
-    THREADS_WORTH_A_WORKER = 16384,
-    ROUNDS_BEFORE_ANOTHER_BLOCK = 64,
-    STACK_ALLOWANCE = 32, /* our frames are larger than a GPU's, so recursion gets this multiple of the stack limit */
-    MAX_STACK_BYTES = 4 << 20,
-    MAP_THRESHOLD = 1 << 20,
-    GUARD_BYTES = 4096,
-};
+enum { THREADS_WORTH_A_WORKER = 16384, ROUNDS_BEFORE_ANOTHER_CLUSTER = 64 };
 
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
 static Worker *registry;
@@ -68,137 +61,57 @@ static void attend(Worker *worker) {
     u64 now = __atomic_load_n(&epoch, __ATOMIC_SEQ_CST);
     if (LOAD(worker->grid->failed)) _longjmp(worker->escape, 1);
     if (launch->interrupt && LOAD(*launch->interrupt)) stop(worker, &(Fault){.kind = "interrupted"});
-    for (u64 i = 0; i < worker->allocated; i++) {
-        Block *b = worker->blocks[i];
-        memset(b->windows, 0, launch->kernel->window_count * sizeof(Window));
-        memset(b->schedule->recent, 0, sizeof b->schedule->recent);
-        memset(b->schedule->textures, 0, sizeof b->schedule->textures);
-    }
+    for (u64 i = 0; i < worker->allocated; i++)
+        for (u32 rank = 0; rank < worker->clusters[i]->count; rank++) forget_windows(worker->clusters[i]->blocks[rank]);
     STORE(worker->epoch, now);
 }
 
 void tenon_attend(Block *b) { attend(b->schedule->worker); }
 
-/* Claims `size` bytes at the end of a layout and returns their offset. */
-static u64 claim(u64 *total, u64 size, u64 alignment) {
-    u64 offset = round_up(*total, alignment);
-    *total = offset + size;
-    return offset;
-}
-
-static Block *create_block(Worker *worker) {
-    const Grid *grid = worker->grid;
-    const Launch *launch = grid->launch;
-    const Kernel *kernel = launch->kernel;
-    u64 threads = grid->threads, shared_bytes = (u64)kernel->shared_bytes + launch->dynamic_shared_bytes;
-    u64 spare = kernel->grows_stack ? MIN(STACK_ALLOWANCE * launch->stack_bytes, MAX_STACK_BYTES) : 0;
-    u64 local_stride = round_up(kernel->local_bytes + kernel->callee_local_bytes + spare, kernel->local_alignment);
-    u64 stack_stride = round_up(kernel->callee_frame_bytes + spare, 16);
-    u64 padded = round_up(threads, 32), total = sizeof(Block) + kernel->window_count * sizeof(Window);
-    u64 schedule = claim(&total, sizeof(Schedule), 64);
-    u64 state = claim(&total, padded * sizeof(u32), 64);
-    u64 records = claim(&total, kernel->suspends ? padded * sizeof(Thread) : 0, 64);
-    u64 fragments = claim(&total, kernel->multiplies ? padded * sizeof(Fragments) : 0, 64);
-    u64 frames = claim(&total, threads * kernel->frame_bytes, 64);
-    u64 lockstep = claim(&total, 2 * kernel->lockstep_bytes, 64);
-    u64 cleared = total;
-    u64 stacks = claim(&total, threads * stack_stride, 64);
-    /* The gaps keep a small overrun through a generic pointer from landing in something else that is valid. */
-    u64 shared = claim(&total, shared_bytes + GUARD_BYTES, 1024);
-    u64 locals = claim(&total, threads * local_stride + GUARD_BYTES, 1024);
-
-    char *memory = NULL;
-    if (total < MAP_THRESHOLD) {
-        if (posix_memalign((void **)&memory, 1024, total)) out_of_memory(worker);
-        memset(memory, 0, cleared);
-    } else {
-        memory = mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-        if (memory == MAP_FAILED) out_of_memory(worker);
-    }
-    Block *b = (Block *)memory;
-    *b = (Block){
-        .is_linear = threads == launch->block[0],
-        .nsmid = launch->multiprocessors,
-        .dynamic_shared_bytes = launch->dynamic_shared_bytes,
-        .tid = {grid->tid, grid->tid + threads, grid->tid + 2 * threads},
-        .parameters = grid->parameters,
-        .symbols = launch->symbols,
-        .parameter_bytes = launch->parameter_bytes,
-        .workspace = launch->cooperative ? (u64)grid->workspace : 0,
-        .gridid = grid->id,
-        .shared = memory + shared,
-        .frames = memory + frames,
-        .lockstep = memory + lockstep,
-        .locals = memory + locals,
-        .stacks = memory + stacks,
-        .shared_bytes = shared_bytes,
-        .local_stride = local_stride,
-        .stack_stride = stack_stride,
-        .state = (u32 *)(memory + state),
-        .threads = (Thread *)(memory + records),
-        .fragments = (Fragments *)(memory + fragments),
-        .attention = &worker->attention,
-        .schedule = (Schedule *)(memory + schedule),
-    };
-    memcpy(b->ntid, launch->block, sizeof b->ntid);
-    memcpy(b->nctaid, launch->grid, sizeof b->nctaid);
-    b->schedule->worker = worker;
-    b->schedule->threads = threads;
-    b->schedule->warp_count = padded / 32;
-    b->schedule->mapped_bytes = total < MAP_THRESHOLD ? 0 : total;
-    return b;
-}
-
-static void destroy_block(Block *b) {
-    destroy_races(b->schedule->races);
-    if (b->schedule->mapped_bytes) munmap(b, b->schedule->mapped_bytes);
-    else free(b);
-}
-
-/* Starts the next block of the grid, if one is left. */
-static int open_block(Worker *worker) {
+/* Takes the next cluster of the grid, if one is left, and gives the coordinates of its first block. */
+int claim_cluster(Worker *worker, u32 *ctaid) {
     Grid *grid = worker->grid;
-    const Launch *launch = grid->launch;
-    if (worker->next_block == worker->end_block) {
-        if (LOAD(grid->next_block) >= grid->blocks) return 0;
-        u64 first = __atomic_fetch_add(&grid->next_block, grid->chunk, __ATOMIC_RELAXED);
-        if (first >= grid->blocks) return 0;
-        worker->next_block = first;
-        worker->end_block = MIN(first + grid->chunk, grid->blocks);
+    if (worker->next_cluster == worker->end_cluster) {
+        if (LOAD(grid->next_cluster) >= grid->clusters) return 0;
+        u64 first = __atomic_fetch_add(&grid->next_cluster, grid->chunk, __ATOMIC_RELAXED);
+        if (first >= grid->clusters) return 0;
+        worker->next_cluster = first;
+        worker->end_cluster = MIN(first + grid->chunk, grid->clusters);
     }
-    if (worker->running == worker->allocated) {
-        Block **blocks = realloc(worker->blocks, (worker->allocated + 1) * sizeof *blocks);
-        if (!blocks) out_of_memory(worker);
-        worker->blocks = blocks;
-        Block *b = create_block(worker);
-        blocks[worker->allocated++] = b;
-        if (launch->race_check && b->shared_bytes) {
-            b->schedule->races = create_races(grid->threads, b->shared_bytes);
-            if (!b->schedule->races) out_of_memory(worker);
-        }
-    }
-    Block *b = worker->blocks[worker->running++];
-    u64 index = worker->next_block++, row = index < launch->grid[0] ? 0 : index / launch->grid[0];
-    b->ctaid[0] = index - row * launch->grid[0];
-    b->ctaid[1] = (u32)row % launch->grid[1];
-    b->ctaid[2] = (u32)row / launch->grid[1];
-    b->smid = (u32)index % launch->multiprocessors;
-    start_block(b);
+    const u32 *size = grid->launch->cluster;
+    u64 index = worker->next_cluster++, row = index < grid->shape[0] ? 0 : index / grid->shape[0];
+    ctaid[0] = (index - row * grid->shape[0]) * size[0];
+    ctaid[1] = (u32)row % grid->shape[1] * size[1];
+    ctaid[2] = (u32)row / grid->shape[1] * size[2];
     return 1;
 }
 
-/* Blocks run one at a time. Only while they keep polling do more become resident, as they would be on a GPU. */
-static void run_blocks(Worker *worker) {
+static int open_cluster(Worker *worker) {
+    u32 ctaid[3];
+    if (!claim_cluster(worker, ctaid)) return 0;
+    if (worker->running == worker->allocated) {
+        Cluster **clusters = realloc(worker->clusters, (worker->allocated + 1) * sizeof *clusters);
+        if (!clusters) out_of_memory(worker);
+        worker->clusters = clusters;
+        if (!(clusters[worker->allocated] = calloc(1, sizeof(Cluster)))) out_of_memory(worker);
+        fill_cluster(worker, clusters[worker->allocated++]);
+    }
+    start_cluster(worker->clusters[worker->running++], ctaid);
+    return 1;
+}
+
+/* Clusters run one at a time. Only while they keep polling do more become resident, as they would be on a GPU. */
+static void run_clusters(Worker *worker) {
     const Grid *grid = worker->grid;
-    u32 patience = grid->launch->cooperative ? 0 : ROUNDS_BEFORE_ANOTHER_BLOCK, stalls = 0;
-    while (worker->running || open_block(worker)) {
+    u32 patience = grid->launch->cooperative ? 0 : ROUNDS_BEFORE_ANOTHER_CLUSTER, stalls = 0;
+    while (worker->running || open_cluster(worker)) {
         if (LOAD(worker->attention)) attend(worker);
         stalls++;
         for (u64 i = 0; i < worker->running;) {
-            Block *b = worker->blocks[i];
-            if (advance_block(b)) {
-                worker->blocks[i] = worker->blocks[--worker->running];
-                worker->blocks[worker->running] = b;
+            Cluster *cluster = worker->clusters[i];
+            if (advance_cluster(cluster) == FINISHED) {
+                worker->clusters[i] = worker->clusters[--worker->running];
+                worker->clusters[worker->running] = cluster;
                 stalls = 0;
             } else {
                 i++;
@@ -207,7 +120,7 @@ static void run_blocks(Worker *worker) {
         if (worker->output) flush_output(worker);
         if (stalls > patience) {
             u64 opened = 0, wanted = worker->running;
-            while (opened < wanted && worker->running < grid->resident_limit && open_block(worker)) opened++;
+            while (opened < wanted && worker->running < grid->resident_limit && open_cluster(worker)) opened++;
             if (!opened) sched_yield();
             stalls = 0;
         }
@@ -215,7 +128,7 @@ static void run_blocks(Worker *worker) {
 }
 
 static __attribute__((noinline)) void run_until_stopped(Worker *worker) {
-    if (!_setjmp(worker->escape)) run_blocks(worker);
+    if (!_setjmp(worker->escape)) run_clusters(worker);
 }
 
 static void *work(void *grid) {
@@ -236,8 +149,8 @@ static void *work(void *grid) {
     *link = worker.next;
     pthread_mutex_unlock(&registry_lock);
     if (worker.output) flush_output(&worker);
-    for (u64 i = 0; i < worker.allocated; i++) destroy_block(worker.blocks[i]);
-    free(worker.blocks);
+    for (u64 i = 0; i < worker.allocated; i++) destroy_cluster(worker.clusters[i]);
+    free(worker.clusters);
     fesetenv(&callers);
     return NULL;
 }
@@ -263,23 +176,27 @@ int tenon_launch(Launch *launch) {
     for (u32 z = 0, t = 0; z < shape[2]; z++)
         for (u32 y = 0; y < shape[1]; y++)
             for (u32 x = 0; x < shape[0]; x++, t++) tid[t] = x, tid[threads + t] = y, tid[2 * threads + t] = z;
+    u32 cluster_blocks = launch->cluster[0] * launch->cluster[1] * launch->cluster[2];
+    u64 resident_blocks = (u64)launch->multiprocessors * MIN(32, 2048 / threads);
     Grid grid = {
         .launch = launch,
         .tid = tid,
         .threads = threads,
-        .blocks = (u64)launch->grid[0] * launch->grid[1] * launch->grid[2],
-        .resident_limit = launch->cooperative ? ~0ull : (u64)launch->multiprocessors * MIN(32, 2048 / threads),
+        .cluster_blocks = cluster_blocks,
+        .clusters = (u64)launch->grid[0] * launch->grid[1] * launch->grid[2] / cluster_blocks,
+        .resident_limit = launch->cooperative ? ~0ull : resident_blocks / cluster_blocks,
         .id = __atomic_add_fetch(&launches, 1, __ATOMIC_RELAXED),
         .workspace = {sizeof grid.workspace},
     };
+    for (int axis = 0; axis < 3; axis++) grid.shape[axis] = launch->grid[axis] / launch->cluster[axis];
     if (posix_memalign((void **)&grid.parameters, 1024, launch->parameter_bytes + 1)) {
         record(&grid, &(Fault){.kind = "resources"});
         return 1;
     }
     memcpy(grid.parameters, launch->parameters, launch->parameter_bytes);
-    u64 workers = launch->kernel->loops ? grid.blocks : 1 + grid.blocks / (THREADS_WORTH_A_WORKER / threads);
-    workers = MIN(workers, launch->workers);
-    grid.chunk = MAX(1, MIN(grid.blocks / (64 * workers), THREADS_WORTH_A_WORKER / threads));
+    u64 worthwhile = THREADS_WORTH_A_WORKER / (threads * cluster_blocks);
+    u64 workers = MIN(launch->kernel->loops ? grid.clusters : 1 + grid.clusters / worthwhile, launch->workers);
+    grid.chunk = MAX(1, MIN(grid.clusters / (64 * workers), worthwhile));
     run_grid(&grid, workers);
     free(grid.parameters);
     return grid.failed;

@@ -55,10 +55,20 @@ f64 tenon_from_integer(u64 magnitude, u32 negative, u32 rounding, u32 odd) {
 static const struct { u32 exponent, fraction, largest; } FORMATS[] = {
     [FORMAT_F16] = {5, 10, 0x7BFF},    [FORMAT_BF16] = {8, 7, 0x7F7F}, [FORMAT_TF32] = {8, 10, 0x3FBFF},
     [FORMAT_F32] = {8, 23, 0x7F7FFFFF}, [FORMAT_E4M3] = {4, 3, 0x7E},   [FORMAT_E5M2] = {5, 2, 0x7B},
+    [FORMAT_E3M2] = {3, 2, 0x1F},      [FORMAT_E2M3] = {2, 3, 0x1F},   [FORMAT_E2M1] = {2, 1, 0x7},
 };
+
+/* A power of two with no sign, zero or infinity. It is rounded up or down. */
+static u32 narrow_to_power(f64 x, u32 rounding, u32 finite) {
+    if (x != x) return 0xFF;
+    int exponent;
+    f64 fraction = frexp(fmin(fmax(fabs(x), 0x1p-127), 0x1p128), &exponent);
+    return MIN(exponent + 126 + (rounding == ROUND_RP && fraction > 0.5), finite ? 0xFE : 0xFF);
+}
 
 /* Rounds to a narrower format and returns its bits. With `finite`, overflow gives the largest finite value. */
 u32 tenon_narrow(f64 x, u32 format, u32 rounding, u32 finite) {
+    if (format == FORMAT_UE8M0) return narrow_to_power(x, rounding, finite);
     u32 fraction = FORMATS[format].fraction, width = FORMATS[format].exponent + fraction;
     u64 largest = FORMATS[format].largest, bits = f64_bits(x), result;
     u32 negative = bits >> 63, padding = format == FORMAT_TF32 ? 13 : 0;
@@ -79,6 +89,7 @@ u32 tenon_narrow(f64 x, u32 format, u32 rounding, u32 finite) {
 }
 
 f32 tenon_widen(u32 bits, u32 format) {
+    if (format == FORMAT_UE8M0) return bits == 0xFF ? as_f32(0x7FFFFFFF) : ldexpf(1, (int)bits - 127);
     u32 fraction = FORMATS[format].fraction, width = FORMATS[format].exponent + fraction;
     u32 magnitude = bits & ((1u << width) - 1), sign = (bits >> width & 1) << 31;
     if (magnitude == FORMATS[format].largest + 1 && format != FORMAT_E4M3) return as_f32(sign | 0x7F800000);

@@ -1,4 +1,4 @@
-/* The run-time library's own state. Python mirrors the structs marked "ctypes" in native.py. */
+/* The run-time library's own state. Python mirrors the structs marked "ctypes" in build.py. */
 #ifndef TENON_RUNTIME_H
 #define TENON_RUNTIME_H
 
@@ -30,7 +30,7 @@
 
 static inline u64 round_up(u64 size, u64 alignment) { return (size + alignment - 1) & -alignment; }
 
-enum { MAX_WARPS = 32, BARRIERS = 16, FREED_RANGES = 256, RECENT = 4 };
+enum { MAX_WARPS = 32, MAX_CLUSTER_BLOCKS = 16, WARPGROUP = 128, BARRIERS = 16, FREED_RANGES = 256, RECENT = 4 };
 
 typedef struct { u64 start, size, readers, writers; char *label; void *owner; } Range;
 
@@ -70,7 +70,8 @@ typedef struct { /* ctypes */
     const char *parameters;
     const u64 *symbols, *constants; /* the address and size of each constant variable, and then a zero */
     u64 parameter_bytes, access, stack_bytes;
-    u32 grid[3], block[3], dynamic_shared_bytes, cooperative, multiprocessors, workers, race_check;
+    u32 grid[3], block[3], cluster[3], is_explicit_cluster;
+    u32 dynamic_shared_bytes, cooperative, multiprocessors, workers, race_check, delays_copies;
     Fault fault;
 } Launch;
 
@@ -79,20 +80,28 @@ typedef struct {
     Launch *launch;
     char *parameters;
     u32 *tid;
-    u32 threads;
-    u64 blocks, chunk, resident_limit, id;
+    u32 threads, cluster_blocks, shape[3]; /* the shape, and all below, count clusters */
+    u64 clusters, chunk, resident_limit, id;
     int failed;
-    _Alignas(64) u64 next_block;
+    _Alignas(64) u64 next_cluster;
     _Alignas(64) u32 workspace[16]; /* what cooperative groups find through %envreg1 and %envreg2 */
 } Grid;
+
+/* Blocks that are resident together. In a launch without clusters, each block is one. */
+typedef struct {
+    Block *blocks[MAX_CLUSTER_BLOCKS];
+    u32 count, running; /* `running` is a mask of ranks */
+    u64 changes;        /* counts what could end a thread's wait */
+    char *shared;       /* the mapping that holds the shared memories, if there are several */
+} Cluster;
 
 typedef struct Worker {
     _Alignas(64) int attention;
     u64 epoch; /* the last change to the address tables that this worker has seen */
     struct Worker *next;
     Grid *grid;
-    Block **blocks; /* the first `running` hold unfinished blocks; the rest are kept for reuse */
-    u64 running, allocated, next_block, end_block;
+    Cluster **clusters; /* the first `running` are unfinished; the rest are kept for reuse */
+    u64 running, allocated, next_cluster, end_cluster;
     FILE *output;
     char *output_text;
     size_t output_size;
@@ -100,11 +109,12 @@ typedef struct Worker {
 } Worker;
 
 /* Each field is a mask of lanes. */
-typedef struct { u32 alive, ready, yielded, at_barrier, at_warp, at_active, parked; } Warp;
+typedef struct { u32 alive, ready, yielded, at_phase, at_barrier, at_warp, at_active, at_group, at_cluster, parked; } Warp;
 typedef struct { u32 warps, arrived, expected; } Barrier;
 
 typedef struct Schedule {
     Worker *worker;
+    Cluster *cluster;
     u32 threads, warp_count, converged;
     Warp warps[MAX_WARPS];
     Barrier barriers[BARRIERS];
@@ -112,8 +122,12 @@ typedef struct Schedule {
     u32 next_recent;
     Texture textures[RECENT];
     struct Races *races;
+    struct Queues *queues; /* NULL unless asynchronous operations have been delayed */
     u64 mapped_bytes;
 } Schedule;
+
+/* How a turn left a block or a cluster. One that is stuck needs an mbarrier or the cluster's barrier to change. */
+typedef enum { FINISHED, POLLING, STUCK } Progress;
 
 INLINE Grid *grid_of(const Block *b) { return b->schedule->worker->grid; }
 INLINE Launch *launch_of(const Block *b) { return grid_of(b)->launch; }
@@ -122,6 +136,19 @@ INLINE Launch *launch_of(const Block *b) { return grid_of(b)->launch; }
 INTERNAL FATAL void raise_fault(WHERE, Fault *fault);
 INTERNAL FATAL void out_of_memory(Worker *worker);
 INTERNAL void forget_ranges(int wait);
+INTERNAL int claim_cluster(Worker *worker, u32 *ctaid);
+
+/* block.c */
+INTERNAL Block *create_block(Worker *worker);
+INTERNAL void destroy_block(Block *b);
+INTERNAL void forget_windows(Block *b);
+
+/* cluster.c */
+INTERNAL void fill_cluster(Worker *worker, Cluster *cluster);
+INTERNAL void destroy_cluster(Cluster *cluster);
+INTERNAL void start_cluster(Cluster *cluster, const u32 *ctaid);
+INTERNAL Progress advance_cluster(Cluster *cluster);
+INTERNAL Block *owner_of(Block *b, u64 address);
 
 /* space.c */
 INTERNAL int find_range(Space *space, u64 address, Range *found);
@@ -131,11 +158,21 @@ int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const
 
 /* schedule.c */
 INTERNAL void start_block(Block *b);
-INTERNAL int advance_block(Block *b);
+INTERNAL Progress advance_block(Block *b);
+INTERNAL FATAL void deadlock(Block *b);
 
-/* warp.c and matrix.c */
+/* async.c, reduce.c and tensor.c */
+INTERNAL int complete_next(Block *b, const u64 *barrier);
+INTERNAL void complete_all(Block *b);
+INTERNAL void destroy_queues(Block *b);
+INTERNAL void store_bytes(char *to, const char *from, u32 size, u32 reduction, u32 format);
+INTERNAL u32 copy_tensor(WHERE, const Async *operation);
+
+/* warp.c, matrix.c and matrix_moves.c */
 INTERNAL void exchange(Block *b, u32 first, u32 lanes, const Point *point);
-INTERNAL void multiply(Block *b, u32 first);
+INTERNAL u32 bits_of(u32 format);
+INTERNAL void multiply(Block *b, u32 first, u32 site);
+INTERNAL void revisit_factors(WHERE, const Fragments *operands);
 INTERNAL void move_matrices(Block *b, u32 first, const Point *point);
 
 /* race.c */

@@ -17,7 +17,9 @@ void start_block(Block *b) {
     memset(b->shared, FRESH_BYTE, b->shared_bytes);
     order_block(b);
     b->schedule->converged = 1;
-    if (launch_of(b)->kernel->suspends) tenon_set_states(b, 0, 32 * b->schedule->warp_count, 1);
+    const Kernel *kernel = launch_of(b)->kernel;
+    if (kernel->suspends) tenon_set_states(b, 0, 32 * b->schedule->warp_count, 1);
+    if (kernel->meets_cluster) memset(b->threads, 0, b->schedule->threads * sizeof(Thread));
 }
 
 /* The lanes among `lanes` that are at the same point as the first of them. */
@@ -36,6 +38,9 @@ static void classify(Block *b, u32 w, u32 lanes) {
         case WAIT_EXITED: warp->alive &= ~group; break;
         case WAIT_STEP: warp->ready |= group; break;
         case WAIT_YIELD: warp->yielded |= group; break;
+        case WAIT_PHASE: warp->at_phase |= group; break;
+        case WAIT_GROUP: warp->at_group |= group; break;
+        case WAIT_CLUSTER: warp->at_cluster |= group; break;
         case WAIT_WARP: warp->at_warp |= group; break;
         case WAIT_ACTIVE: warp->at_active |= group; break;
         default: warp->at_barrier |= group;
@@ -151,7 +156,23 @@ static void arrive(Block *b, u32 w) {
     if (barrier->arrived == expected) release(b, number);
 }
 
-static FATAL void deadlock(Block *b) {
+/* Runs the wgmma of the warpgroup that starts at warp `w`, if all its threads are there. */
+static void meet_warpgroup(Block *b, u32 w) {
+    Warp *warps = b->schedule->warps + w;
+    u32 first = 32 * w, count = MIN(WARPGROUP / 32, b->schedule->warp_count - w), waiting = 0, t = 0;
+    for (u32 i = 0; i < count; i++) {
+        if (warps[i].at_group != warps[i].alive) return;
+        if (warps[i].alive && !waiting) t = first + 32 * i + __builtin_ctz(warps[i].alive);
+        waiting += __builtin_popcount(warps[i].alive);
+    }
+    if (!waiting) return;
+    u32 site = point_of(b, t)->site;
+    if (waiting != WARPGROUP || !all_equal(b->state + first, WARPGROUP)) tenon_fault(b, t, site, "partial warpgroup");
+    multiply(b, first, site);
+    for (u32 i = 0; i < count; i++) warps[i].ready = warps[i].at_group, warps[i].at_group = 0;
+}
+
+void deadlock(Block *b) {
     Schedule *s = b->schedule;
     u32 first = 0, other;
     while (!b->state[first]) first++;
@@ -188,45 +209,35 @@ static int run_converged(Block *b) {
     return 0;
 }
 
-/* Returns 1 if the block has finished, and 0 if it is polling and others should have a turn. */
-int advance_block(Block *b) {
+/* Runs the block until it has finished, or others should have a turn. */
+Progress advance_block(Block *b) {
     Schedule *s = b->schedule;
     const Kernel *kernel = launch_of(b)->kernel;
-    if (!kernel->suspends) return kernel->points[1].run(b, 0, s->threads), 1;
+    if (!kernel->suspends) return kernel->points[1].run(b, 0, s->threads), FINISHED;
     for (;;) {
-        if (s->converged && run_converged(b)) return 1;
+        if (s->converged && run_converged(b)) return FINISHED;
         u32 living = 0, ready = 0, yielded = 0, arrivals = 0;
         for (u32 w = 0; w < s->warp_count; w++) {
             Warp *warp = &s->warps[w];
-            warp->ready |= warp->yielded;
-            warp->yielded = 0;
+            warp->ready |= warp->yielded | warp->at_phase;
+            warp->yielded = warp->at_phase = 0;
             run_warp(b, w);
             if (warp->alive && warp->at_barrier == warp->alive) arrive(b, w);
             living |= (u32)(warp->alive != 0) << w;
         }
-        if (!living) return 1;
+        if (!living) return FINISHED;
+        if (kernel->multiplies)
+            for (u32 w = 0; w < s->warp_count; w += WARPGROUP / 32) meet_warpgroup(b, w);
         for (u32 number = 0; number < BARRIERS; number++) {
             if (s->barriers[number].warps == living && !s->barriers[number].expected) release(b, number);
             arrivals |= s->barriers[number].arrived;
         }
-        u32 ready_threads = 0;
         for (u32 w = 0; w < s->warp_count; w++) {
-            ready |= s->warps[w].ready, yielded |= s->warps[w].yielded;
-            ready_threads += __builtin_popcount(s->warps[w].ready);
+            ready += __builtin_popcount(s->warps[w].ready);
+            yielded |= s->warps[w].yielded;
         }
-        if (yielded) return 0;
-        if (!ready) deadlock(b);
-        s->converged = !arrivals && ready_threads == s->threads && all_equal(b->state, s->threads);
+        if (yielded) return POLLING;
+        if (!ready) return STUCK;
+        s->converged = !arrivals && ready == s->threads && all_equal(b->state, s->threads);
     }
-}
-
-/* An mbarrier has three counts of 20 bits: pending and expected arrivals, and awaited bytes. Bit 63 is its phase. */
-u64 tenon_mbarrier_update(Block *b, u64 *barrier, u32 arrivals, u32 drop, u32 bytes) {
-    const u64 field = 0xFFFFF, phase = 1ull << 63, before = *barrier;
-    u64 pending = (before - arrivals) & field, expected = ((before >> 20) - (drop ? arrivals : 0)) & field;
-    u64 awaited = ((before >> 40) + bytes) & field;
-    int completes = !pending && !awaited;
-    *barrier = expected << 20 | (completes ? (~before & phase) | expected : (before & phase) | awaited << 40 | pending);
-    if (completes) order_block(b);
-    return before;
 }

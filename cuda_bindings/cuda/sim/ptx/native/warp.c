@@ -40,6 +40,14 @@ static u32 vote(const Thread *threads, u32 lanes, u32 mode) {
     }
 }
 
+/* -0 is less than 0. With `propagates` a NaN wins, and otherwise it loses. */
+static u32 extreme(u32 x, u32 y, int least, int propagates) {
+    f32 first = as_f32(x), second = as_f32(y);
+    if (first == second) return least ? x | y : x & y;
+    if (first == first && second == second) return (first < second) == least ? x : y;
+    return propagates || (first != first && second != second) ? 0x7FFFFFFF : first == first ? x : y;
+}
+
 static u32 reduce(const Thread *threads, u32 lanes, u32 mode) {
     u32 total = threads[__builtin_ctz(lanes)].data[0];
     EACH_BIT(lane, lanes & (lanes - 1)) {
@@ -52,7 +60,8 @@ static u32 reduce(const Thread *threads, u32 lanes, u32 mode) {
         case WARP_MIN_U32: total = MIN(total, value); break;
         case WARP_MAX_U32: total = MAX(total, value); break;
         case WARP_MIN_S32: total = MIN((s32)total, (s32)value); break;
-        default: total = MAX((s32)total, (s32)value);
+        case WARP_MAX_S32: total = MAX((s32)total, (s32)value); break;
+        default: total = extreme(total, value, mode == WARP_MIN_F32, threads[lane].data[1]);
         }
     }
     return total;
@@ -72,7 +81,7 @@ void exchange(Block *b, u32 first, u32 lanes, const Point *point) {
     } else if (lanes != ~0u) {
         tenon_fault(b, first + __builtin_ctz(lanes), point->site, "partial warp");
     } else if (mode == WARP_MULTIPLY) {
-        multiply(b, first);
+        multiply(b, first, point->site);
     } else {
         move_matrices(b, first, point);
     }

@@ -114,6 +114,15 @@ def has_polls(routine: Routine) -> bool:
     return any(op.polls for op in polling)
 
 
+def _wait_in_loop(tail: Block, head: Block) -> str:
+    """Tell apart the loops that only an mbarrier can end, so that waiting for ever in them is seen as a deadlock."""
+    if tail is not head or not tail.control.reads:
+        return "WAIT_YIELD"
+    used, defined = uses_and_definitions(head)
+    only_tests = all(op.uniform or (op.polls and op.access and op.access.kind == "mbarrier") for op in head.ops)
+    return "WAIT_PHASE" if only_tests and used.isdisjoint(defined) else "WAIT_YIELD"
+
+
 def yield_in_polling_loops(routine: Routine, call_polls: Callable[[Block], bool]) -> None:
     """Give other threads a turn in each loop that may be waiting for one of them, as a spin lock does."""
     polling = {
@@ -125,7 +134,7 @@ def yield_in_polling_loops(routine: Routine, call_polls: Callable[[Block], bool]
     for tail, head in dict.fromkeys(back_edges(routine.blocks[:1], lambda block: block.targets)):
         body = reachable([tail], lambda block, head=head: () if block is head else before[block])  # type: ignore[misc]
         if not polling.isdisjoint(body):
-            pause = Block([], End.WAIT, [head], Op(tail.control.source), ("WAIT_YIELD", "0"))
+            pause = Block([], End.WAIT, [head], Op(tail.control.source), (_wait_in_loop(tail, head), "0"))
             tail.targets = [pause if target is head else target for target in tail.targets]
             routine.blocks.append(pause)
 

@@ -9,29 +9,39 @@ from ..builder import Builder
 from . import (  # noqa: F401
     asynchronous,
     bits,
+    cluster,
     compare,
     control,
     convert,
     floating,
     integer,
     matrix,
+    matrix_moves,
+    mbarrier,
     memory,
     stack,
     sync,
+    tensor,
     texture,
     video,
 )
 from .linear import linear_form
 from .registry import FLOAT_TRANSLATORS, FLOATS, TRANSLATORS, UNIFORM
 
+# The rest of PTX. Any other opcode is a mistake.
+_UNSUPPORTED = ("clmad", "fabric", "istypep", "multimem", "spcompress", "spdecompress", "sured", "tcgen05", "vmad")
+
 
 def translate(builder: Builder, opcode: str) -> None:
     """Emit the builder's current instruction."""
-    translator = TRANSLATORS.get(opcode)
-    if translator is None or any(modifier in FLOATS for modifier in builder.modifiers):
+    family = next((word for word in builder.modifiers if f"{opcode}.{word}" in TRANSLATORS), None)
+    translator = TRANSLATORS.get(f"{opcode}.{family}" if family and builder.flag(family) else opcode)
+    if translator is None or any(modifier in FLOATS or modifier == "f32x2" for modifier in builder.modifiers):
         translator = FLOAT_TRANSLATORS.get(opcode, translator)
     if translator is None:
-        raise builder.error(f"unknown or unsupported instruction {opcode}")
+        if opcode in _UNSUPPORTED:
+            raise builder.unsupported(f"instruction {opcode}")
+        raise builder.instruction.error(f"unknown instruction {opcode}")
     builder.op.uniform = translator in UNIFORM
     translator(builder, opcode)
     builder.op.linear = linear_form(builder)

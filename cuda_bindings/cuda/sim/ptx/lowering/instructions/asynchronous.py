@@ -1,71 +1,93 @@
-"""Asynchronous copies, which complete at once, and the barriers in shared memory that report them."""
+"""Asynchronous copies, stores and reductions. Each is described to native/async.c, which decides when it happens."""
 
 from __future__ import annotations
 
-from ...frontend.syntax import Operand
-from ..builder import Builder
-from .memory import ORDERS, SCOPES, checked_pointer, hinted_operands
+from ...frontend.syntax import TYPE_BITS, Operand
+from ..builder import C_TYPES, Builder
+from ..ir import Ordering, flags_of
+from .mbarrier import update
+from .memory import hinted_operands
 from .registry import translates
 
-_SHARED = ("shared", "shared::cta", "shared::cluster")
-_ACTIONS = ("init", "inval", "arrive", "arrive_drop", "expect_tx", "complete_tx", "test_wait", "try_wait")
+COMPLETES_BYTES = "mbarrier::complete_tx::bytes"
+REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
+_WORDS = ("b32", "b64", "u32", "u64", "s32", "s64")
+_FLOAT_REDUCTIONS = {"f16": REDUCTIONS[:3], "bf16": REDUCTIONS[:3], "f32": ("add",), "f64": ("add",)}
+
+Fields = dict[str, object]  # of Async in kernel.h
 
 
-def _update(barrier: str, arrivals: str = "0", drops: bool = False, awaited_bytes: str = "0") -> str:
-    """Return the C that changes a barrier. Its value is an arrival's token."""
-    return f"tenon_mbarrier_update(b, (u64 *){barrier}, {arrivals}, {drops:d}, {awaited_bytes})"
+def issue(b: Builder, kind: str, fields: Fields, ranks: str | None = None) -> None:
+    """Start an operation, or with `ranks`, one for each block of that mask."""
+    operation = f"&(Async){{ASYNC_{kind}, {', '.join(f'.{name} = {value}' for name, value in fields.items())}}}"
+    b.emit(f"tenon_multicast(b, t, SITE, {operation}, {ranks});" if ranks else f"tenon_issue(b, t, SITE, {operation});")
 
 
-@translates("mbarrier")
-def _memory_barrier(b: Builder, opcode: str) -> None:
-    """tenon_mbarrier_update describes the barrier's bits. An arrival's token is those bits just before it."""
-    action = b.choice((*_ACTIONS, "pending_count"))
-    b.choice(("b64",))
-    if action == "pending_count":
-        b.result("u32", f"{b.sources('b64')[0]} & 0xFFFFF")
-        return
-    b.option(ORDERS)
-    b.option(SCOPES)
-    space = b.space(("shared",))
-    if action in ("init", "inval"):
-        address, *count = b.operands(2 if action == "init" else 1)
-        b.emit(f"*(u64 *)p = ({b.read(count[0], 'u32')} & 0xFFFFF) * 0x100001ull;" if count else "")
-    elif action.endswith("tx"):
-        address, size = b.operands(2)
-        b.emit(_update("p", awaited_bytes="-" * (action == "complete_tx") + b.read(size, "u32")) + ";")
-    elif action.startswith("arrive"):
-        b.flag("noComplete")
-        _, address, *count = b.operands(2, 3)
-        given = b.read(count[0] if count else 1, "u32")
-        arrivals, awaited = ("1", given) if b.flag("expect_tx") else (given, "0")
-        b.emit(f"u64 token = {_update('p', arrivals, action == 'arrive_drop', awaited)};")
-        b.result("b64", "token")
-    else:
-        _, address, token, *_ = b.operands(3, 4)
-        phase = f"({b.read(token, 'u32')} & 1)" if b.flag("parity") else f"{b.read(token, 'b64')} >> 63"
-        b.op.polls = True
-        b.result("pred", f"*(volatile u64 *)p >> 63 != {phase}")
-    b.access(address, space, 8, writes=not action.endswith("wait"), strong=True)
+def place(b: Builder, end: str, operand: Operand, space: str) -> Fields:
+    """Describe the end "to" or "from" of a copy."""
+    return {end: b.effective_address(operand, space), f"{end}_space": flags_of(space)}
+
+
+def signalling(b: Builder, barrier: Operand, space: str) -> Fields:
+    """Describe the mbarrier that an operation reports to."""
+    address = b.effective_address(barrier, "generic" if space == "generic" else "cluster")
+    return {"queue": "QUEUE_MBARRIER", "mbarrier": address}
+
+
+def group_operation(b: Builder, action: str, queue: str) -> None:
+    """Emit commit_group, wait_group or wait_all."""
+    newest = b.operands(int(action == "wait_group"))
+    if action != "wait_group":
+        b.emit(f"tenon_commit(b, t, QUEUE_{queue});")
+    if action != "commit_group":
+        b.emit(f"tenon_await(b, t, QUEUE_{queue}, {b.read(newest[0] if newest else 0, 'u32')});")
+
+
+def direction(b: Builder) -> tuple[str, str]:
+    """Consume the spaces of a bulk copy, to and from, and the way of completing that goes with them."""
+    to, from_ = (b.space(("global", "shared", "cluster")) for _ in range(2))
+    if "generic" in (to, from_):
+        raise b.error("two state spaces are needed")
+    b.choice(("bulk_group" if to == "global" else COMPLETES_BYTES,))
+    return to, from_
+
+
+def _reduction(b: Builder) -> tuple[Fields, str]:
+    """Consume an operation and its type."""
+    b.flag("noftz")
+    type_ = b.choice((*_WORDS, *_FLOAT_REDUCTIONS))
+    operation = b.choice(_FLOAT_REDUCTIONS.get(type_, REDUCTIONS))
+    format_ = type_.replace("b", "u") if type_ in _WORDS else type_
+    return {"reduction": f"REDUCE_{operation.upper()}", "format": f"FORMAT_{format_.upper()}"}, type_
 
 
 @translates("cp")
 def _copy(b: Builder, opcode: str) -> None:
     b.choice(("async",))
     bulk = b.flag("bulk")
-    if wait := b.option(("commit_group", "wait_group", "wait_all")):
+    if action := b.option(("commit_group", "wait_group", "wait_all")):
         b.flag("read")
-        b.operands(int(wait == "wait_group"))
+        group_operation(b, action, "BULK" if bulk else "COPIES")
+    elif bulk and b.flag("prefetch"):
+        b.choice(("L2",))
+        b.address(hinted_operands(b, 2)[0], b.space(("global",)))
     elif bulk:
         _bulk_copy(b)
     elif b.flag("mbarrier"):
-        b.choice(("arrive",))
-        b.choice(("b64",))
-        b.access(b.operands(1)[0], b.space(("shared",)), 8, writes=True, strong=True)
-        b.emit(f"{_update('p', '1')};" * b.flag("noinc"))
+        _arrive_after_copies(b)
     else:
-        b.choice(_SHARED)
+        b.choice(("shared", "shared::cta"))
         b.choice(("global",))
         _small_copy(b, *hinted_operands(b, 3, 4))
+
+
+def _arrive_after_copies(b: Builder) -> None:
+    b.choice(("arrive",))
+    b.choice(("b64",))
+    b.access(b.operands(1)[0], b.space(("shared",)), 8, True, Ordering("relaxed", "cta"), "mbarrier")
+    if not b.flag("noinc"):
+        b.emit(f"{update(arrivals='-1')};")
+    issue(b, "ARRIVAL", {"queue": "QUEUE_MBARRIER", "mbarrier": "(u64)p"})
 
 
 def _small_copy(b: Builder, target: Operand, source: Operand, size: Operand, part: Operand | None = None) -> None:
@@ -75,23 +97,34 @@ def _small_copy(b: Builder, target: Operand, source: Operand, size: Operand, par
     length = str(size)
     if part is not None:
         length = f"{b.read(part, 'pred')} ? 0 : {size}" if b.is_predicate(part) else b.read(part, "u32")
-    b.emit(f"u32 length = {length}; if (length > {size}) length = {size};")
-    b.emit(f"char *to = {checked_pointer(b, target, 'shared', size, size, writes=True)};")
-    b.emit(f"__builtin_memset(to, 0, {size});")
-    b.emit(f"if (length) __builtin_memcpy(to, {checked_pointer(b, source, 'global', 'length', size)}, length);")
+    sizes: Fields = {"queue": "QUEUE_COPIES", "size": size, "read_size": length, "alignment": size}
+    issue(b, "COPY", sizes | place(b, "to", target, "shared") | place(b, "from", source, "global"))
 
 
 def _bulk_copy(b: Builder) -> None:
-    if b.flag("tensor"):
-        raise b.error("tensor copies are unsupported")
-    loads = b.choice((*_SHARED, "global")) != "global"
-    b.choice(("global",) if loads else _SHARED)
-    b.choice(("mbarrier::complete_tx::bytes" if loads else "bulk_group",))
-    target, source, size, *barrier = hinted_operands(b, 3 + loads)
-    to = checked_pointer(b, target, "shared" if loads else "global", "length", 16, writes=True)
-    from_ = checked_pointer(b, source, "global" if loads else "shared", "length", 16)
-    b.emit(f'u32 length = {b.read(size, "u32")}; if (length % 16) tenon_fault(b, t, SITE, "bulk size");')
-    b.emit(f"if (length) {{char *to = {to}; __builtin_memcpy(to, {from_}, length);}}")
-    if loads:
-        b.access(barrier[0], "shared", 8, writes=True, strong=True)
-        b.emit(f"{_update('p', awaited_bytes='-length')};")
+    to, from_ = direction(b)
+    multicast, signals = b.flag("multicast::cluster"), to != "global"
+    fields = _reduction(b)[0] if b.flag("reduce") else {}
+    target, source, size, *rest = hinted_operands(b, 3 + signals + multicast)
+    fields |= dict.fromkeys(("size", "read_size"), b.read(size, "u32")) | {"alignment": 16}
+    fields |= signalling(b, rest[0], to) if signals else {"queue": "QUEUE_BULK"}
+    fields |= place(b, "to", target, to) | place(b, "from", source, from_)
+    issue(b, "COPY", fields, b.read(rest[-1], "b16") if multicast else None)
+
+
+def store_value(b: Builder, address: Operand, barrier: Operand, space: str, size: int) -> Fields:
+    """Describe a store of the C array ``value``, which reports to an mbarrier."""
+    sizes: Fields = dict.fromkeys(("size", "read_size", "alignment", "details_size"), size)
+    return sizes | {"details": "value"} | place(b, "to", address, space) | signalling(b, barrier, space)
+
+
+@translates("st.async red.async")
+def _store(b: Builder, opcode: str) -> None:
+    b.choice((COMPLETES_BYTES,))
+    b.flag("weak")
+    b.ordering("relaxed", "cluster")
+    count, space = b.element_count(4), b.space(("cluster",))
+    fields, type_ = _reduction(b) if opcode == "red" else ({}, b.choice((*_WORDS, "f32", "f64", "b128")))
+    address, value, barrier = b.operands(3)
+    b.emit(f"{C_TYPES[type_]} value[] = {{{', '.join(b.read(item, type_) for item in b.vector(value, count))}}};")
+    issue(b, "STORE", fields | store_value(b, address, barrier, space, count * TYPE_BITS[type_] // 8))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...frontend.syntax import TYPE_BITS, Name
+from ...frontend.syntax import TYPE_BITS
 from ..builder import Builder
 from .registry import BITS, INTEGERS, translates
 
@@ -34,8 +34,6 @@ def _move(b: Builder, opcode: str) -> None:
     parts, whole = max(unpacked, packed), TYPE_BITS[type_]
     if parts == 1:
         (source,) = b.vector(source, 1)
-        if isinstance(source, Name) and source.text == "%is_explicit_cluster":
-            source = 0
         b.write(b.vector(target, 1)[0], type_, b.read(source, type_))
         return
     if parts not in (2, 4) or type_[0] != "b" or whole // parts < 8:
@@ -64,13 +62,18 @@ def _invert(b: Builder, opcode: str) -> None:
 
 @translates("lop3")
 def _truth_table(b: Builder, opcode: str) -> None:
-    inputs = b.sources(b.choice(("b32",)), "b32", "b32", "b32")[:3]
+    combine = b.option(("and", "or"))
+    sources = b.sources(b.choice(("b32",)), "b32", "b32", "b32", *["pred"] * bool(combine))
+    inputs = sources[:3]
     table = b.instruction.operands[4]
     if not isinstance(table, int):
         raise b.error("the truth table must be a constant")
     rows = (row for row in range(8) if table >> row & 1)
     terms = (" & ".join("~" * (~row >> 2 - i & 1) + x for i, x in enumerate(inputs)) for row in rows)
-    b.result("b32", " | ".join(f"({term})" for term in terms) or "0")
+    value, test = b.pair(b.instruction.operands[0])
+    b.emit(f"u32 value = {' | '.join(f'({term})' for term in terms) or 0};")
+    b.write(value, "b32", "value")
+    b.write(test, "pred", f"value {'&&' if combine == 'and' else '||'} {sources[-1]}")
 
 
 @translates("shl shr", uniform=True)

@@ -7,12 +7,15 @@ Results and arguments pass through the start of the callee's local memory, which
 
 from __future__ import annotations
 
+import re
+
 from ...frontend.layout import lay_out
 from ...frontend.syntax import Declaration, Function, Group, Label, Name, Operand, Prototype
 from ..builder import C_TYPES, Builder
 from ..ir import Block, Call, End
 from .registry import translates
 
+_DEVICE_RUNTIME = re.compile(r"(__)?cuda[A-Z]")
 # What the driver supplies: the run-time library's function, the result's type and the parameters' types.
 _SERVICES = {
     "vprintf": ("tenon_printf", "b32", ("b64", "b64")),
@@ -163,6 +166,8 @@ def _call(b: Builder, opcode: str) -> None:
         if callee.body is None and callee.name in _SERVICES:
             _call_service(b, callee.name, results, arguments)
             return
+        if callee.body is None and _DEVICE_RUNTIME.match(callee.name):
+            raise b.unsupported("call: NVIDIA's device runtime is not simulated. Make it from the host")
         if callee.body is None:
             b.routine.unresolved.append((b.instruction, callee.name))
             return

@@ -9,7 +9,7 @@ from .integer import clamp, range_of
 from .registry import FLOATS, INTEGERS, ROUNDINGS, translates
 
 _INTEGERS = ("u8", "s8", *INTEGERS)
-_TYPES = (*_INTEGERS, *FLOATS, "tf32", "e4m3x2", "e5m2x2")
+_TYPES = (*_INTEGERS, *FLOATS, "tf32", "e4m3x2", "e5m2x2", "e3m2x2", "e2m3x2", "e2m1x2", "ue8m0x2")
 _TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 
 

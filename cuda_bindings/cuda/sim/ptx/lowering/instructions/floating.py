@@ -24,13 +24,17 @@ def elements(value: str, type_: str) -> list[str]:
     if not type_.endswith("x2"):
         return [value]
     bits = TYPE_BITS[type_] // 2
-    return [f"(u{bits}){value}", f"(u{bits})({value} >> {bits})"]
+    parts = [f"(u{max(bits, 8)})({value} >> {shift} & {(1 << bits) - 1}u)" for shift in (0, bits)]
+    return [f"as_f32({part})" for part in parts] if type_ == "f32x2" else parts
 
 
 def pack(values: list[str], type_: str) -> str:
     """Undo `elements`."""
+    if len(values) == 1:
+        return values[0]
     bits = TYPE_BITS[type_] // 2
-    return values[0] if len(values) == 1 else f"(u{bits})({values[0]}) | (u32)({values[1]}) << {bits}"
+    low, high = (f"f32_bits({value})" if type_ == "f32x2" else value for value in values)
+    return f"(u{max(bits, 8)})({low}) | (u{max(2 * bits, 32)})({high}) << {bits}"
 
 
 def flush(value: str, scalar: str, ftz: bool) -> str:
@@ -61,15 +65,25 @@ def rectify(value: str) -> str:
     return f"({{__auto_type v = {value}; v <= 0 ? 0 : v;}})"
 
 
-def _elementwise(b: Builder, type_: str, count: int, compute: Callable[..., str], clamps: bool = False) -> None:
-    """Emit a function of `count` C floats, handling pairs, .ftz and, with `clamps`, .sat and .relu."""
+def _elementwise(
+    b: Builder, type_: str, count: int, compute: Callable[..., str], clamps: bool = False, mixed: str | None = None
+) -> None:
+    """Emit a function of `count` C floats, handling pairs, .ftz and, with `clamps`, .sat, .relu and .oob.
+
+    `mixed` is the type of all inputs but the last, if that differs.
+    """
     scalar, ftz = scalar_of(type_), b.flag("ftz")
     limit = b.option(("sat", "relu")) if clamps and type_ != "f64" else None
+    clears_fill = clamps and type_ in HALVES and b.flag("oob")
+    types = [mixed or type_] * (count - 1) + [type_]
+    scalars = [scalar_of(item) for item in types]
     results = []
-    for inputs in zip(*(elements(source, type_) for source in b.sources(*[type_] * count)), strict=True):
-        value = compute(*(widen(flush(item, scalar, ftz), scalar) for item in inputs))
+    for inputs in zip(*map(elements, b.sources(*types), types), strict=True):
+        value = compute(*(widen(flush(item, kind, ftz), kind) for item, kind in zip(inputs, scalars, strict=True)))
         if limit:
             value = saturate(value) if limit == "sat" else rectify(value)
+        if clears_fill:  # the NaN with which a tensor copy fills what is out of bounds
+            value = "".join(f"({item} & 0x7FFF) == 0x7FF7 ? 0 : " for item in inputs[:2]) + value
         results.append(flush(narrow(value, scalar), scalar, ftz))
     b.result(type_, pack(results, type_))
 
@@ -81,8 +95,9 @@ def _directed(type_: str, operation: str, rounding: str, *inputs: str) -> str:
 
 @translates("add sub mul fma mad", floats=True)
 def _arithmetic(b: Builder, opcode: str) -> None:
-    type_ = b.choice(FLOATS)
-    rounding = b.option(ROUNDINGS if type_ in _NATIVE else ("rn",)) or "rn"
+    type_ = b.choice((*FLOATS, "f32x2"))
+    scalar, mixed = scalar_of(type_), b.option(("f16", "bf16")) if type_ == "f32" else None
+    rounding = b.option(ROUNDINGS if scalar in _NATIVE else ("rn",)) or "rn"
     operation = {"sub": "ADD", "mad": "FMA"}.get(opcode, opcode.upper())
 
     def compute(x: str, y: str, *z: str) -> str:
@@ -91,12 +106,12 @@ def _arithmetic(b: Builder, opcode: str) -> None:
             factor, addend = ("1", y) if operation == "ADD" else (y, z[0] if z else "-0.0")
             return f"tenon_fma_odd({x}, {factor}, {addend})"
         if rounding != "rn":
-            return _directed(type_, operation, rounding, x, y, *z)
+            return _directed(scalar, operation, rounding, x, y, *z)
         if z:
-            return f"__builtin_fma{_SUFFIX[type_]}({x}, {y}, {z[0]})"
+            return f"__builtin_fma{_SUFFIX[scalar]}({x}, {y}, {z[0]})"
         return f"{x} {'*' if opcode == 'mul' else '+'} {y}"
 
-    _elementwise(b, type_, 3 if operation == "FMA" else 2, compute, clamps=True)
+    _elementwise(b, type_, 3 if operation == "FMA" else 2, compute, clamps=True, mixed=mixed)
 
 
 @translates("div rcp sqrt", floats=True)

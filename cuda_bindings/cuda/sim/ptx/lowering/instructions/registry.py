@@ -26,6 +26,7 @@ UNIFORM: set[Translator] = set()
 def translates(opcodes: str, floats: bool = False, uniform: bool = False) -> Callable[[Translator], Translator]:
     """Register a translator for some opcodes, or with `floats`, for their floating-point forms.
 
+    ``opcode.modifier`` takes the forms that have that modifier, which is then already consumed.
     `uniform` marks cheap functions of the operands alone, which may be computed once for a whole block.
     """
 

@@ -9,11 +9,24 @@ from .registry import translates
 DATA = "threads[t].data"
 
 
-def meet_warp(b: Builder, operation: str, mask: Operand, *values: str) -> None:
-    """Wait for the lanes in `mask` to bring their values to a collective."""
-    b.emit(f"threads[t].mask = {b.read(mask, 'b32')};")
+def meet_warp(b: Builder, operation: str, mask: Operand | None, *values: str) -> None:
+    """Wait for the lanes in `mask`, or without one for those that come this way, to bring values to a collective."""
+    if mask is None:
+        reads = set(b.op.reads)
+        b.wait("WAIT_ACTIVE")
+        b.op.reads = reads
+    else:
+        b.emit(f"threads[t].mask = {b.read(mask, 'b32')};")
     b.emit("".join(f"{DATA}[{index}] = {value};" for index, value in enumerate(values)))
     b.wait("WAIT_WARP", f"WARP_{operation.upper()}")
+
+
+def _with_mask(b: Builder, count: int) -> tuple[list[Operand], Operand | None]:
+    """Return `count` operands, and the mask that follows them unless this is an old form without .sync."""
+    if not b.flag("sync"):
+        return b.operands(count), None
+    *operands, mask = b.operands(count + 1)
+    return operands, mask
 
 
 @translates("bar barrier")
@@ -42,9 +55,8 @@ def _barrier(b: Builder, opcode: str) -> None:
 
 @translates("shfl")
 def _shuffle(b: Builder, opcode: str) -> None:
-    b.choice(("sync",))
+    (destination, *values), mask = _with_mask(b, 4)
     type_ = b.choice(("b32",))
-    destination, *values, mask = b.operands(5)
     meet_warp(b, b.choice(("up", "down", "bfly", "idx")), mask, *(b.read(value, type_) for value in values))
     value, in_range = b.pair(destination)
     b.write(value, type_, f"{DATA}[0]")
@@ -53,9 +65,8 @@ def _shuffle(b: Builder, opcode: str) -> None:
 
 @translates("vote")
 def _vote(b: Builder, opcode: str) -> None:
-    b.choice(("sync",))
+    (_, vote), mask = _with_mask(b, 2)
     mode = b.choice(("all", "any", "uni", "ballot"))
-    _, vote, mask = b.operands(3)
     meet_warp(b, mode, mask, b.read(vote, "pred"))
     b.result(b.choice(("b32",) if mode == "ballot" else ("pred",)), f"{DATA}[0]")
 
@@ -75,10 +86,14 @@ def _match(b: Builder, opcode: str) -> None:
 def _reduce(b: Builder, opcode: str) -> None:
     b.choice(("sync",))
     operation = b.choice(("add", "min", "max", "and", "or", "xor"))
-    type_ = b.choice(("u32", "s32") if operation in ("add", "min", "max") else ("b32",))
-    _, value, mask = b.operands(3)
-    meet_warp(b, f"{operation}_{type_}" if operation in ("min", "max") else operation, mask, b.read(value, type_))
-    b.result(type_, f"{DATA}[0]")
+    extreme = operation in ("min", "max")
+    type_ = b.choice(("u32", "s32", "f32") if extreme else ("u32", "s32") if operation == "add" else ("b32",))
+    _, operand, mask = b.operands(3)
+    values = [b.read(operand, "b32")]
+    if type_ == "f32":
+        values = [values[0] + " & 0x7FFFFFFF" * b.flag("abs"), f"{b.flag('NaN'):d}"]
+    meet_warp(b, f"{operation}_{type_}" if extreme else operation, mask, *values)
+    b.result("b32", f"{DATA}[0]")
 
 
 @translates("elect")
@@ -96,6 +111,15 @@ def _active_mask(b: Builder, opcode: str) -> None:
     b.operands(1)
     b.wait("WAIT_ACTIVE")
     b.result(b.choice(("b32",)), "threads[t].mask")
+
+
+@translates("setmaxnreg")
+def _set_registers(b: Builder, opcode: str) -> None:
+    """Registers never run out here."""
+    for choices in (("inc", "dec"), ("sync",), ("aligned",), ("u32",)):
+        b.choice(choices)
+    if b.operands(1)[0] not in range(24, 257, 8):
+        raise b.error("the count must be a multiple of 8, from 24 to 256")
 
 
 @translates("nanosleep")

@@ -1,4 +1,4 @@
-"""Instructions on texture and surface objects. runtime/texture.c does the sampling."""
+"""Instructions on texture and surface objects. native/texture.c does the sampling."""
 
 from __future__ import annotations
 
