@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..errors import error_at
 from .layout import real_bits
 from .symbols import Symbols, is_defined
-from .syntax import TYPE_BITS, AddressByte, Declaration, Function, Name, Real
+from .syntax import OPAQUE_TYPES, TYPE_BITS, AddressByte, Declaration, Function, Name, Real
 
 
 class _Reference(NamedTuple):
@@ -46,6 +46,13 @@ class Initialiser:
         self.runs[-1][1].extend(data)
 
 
+def _is_left_null(symbol: object) -> bool:
+    """Return whether a symbol has no address here, yet may be named in an initialiser."""
+    if isinstance(symbol, Function):
+        return symbol.name == "__cxa_pure_virtual"
+    return isinstance(symbol, Declaration) and symbol.type in OPAQUE_TYPES
+
+
 def initialiser_of(variable: Declaration, symbols: Symbols) -> Initialiser:
     """Return a variable's initialiser, or raise `PtxError` if a value does not suit it."""
     result, size = Initialiser(), TYPE_BITS[variable.type] // 8
@@ -56,8 +63,8 @@ def initialiser_of(variable: Declaration, symbols: Symbols) -> Initialiser:
         if isinstance(value, Real) and size in (4, 8):
             result.put(index * size, _encode(real_bits(value, 8 * size), size))
             continue
-        name, shift, width = (value.name, value.shift, 1) if isinstance(value, AddressByte) else (value, 0, 8)
-        if not isinstance(name, Name) or size != width:
+        name, shift, widths = (value.name, value.shift, [1]) if isinstance(value, AddressByte) else (value, 0, [4, 8])
+        if not isinstance(name, Name) or size not in widths:
             raise error_at(variable.line, "", f"an initial value of {variable.name} does not suit .{variable.type}")
         found = symbols.scopes[variable].find(name.text)
         found = symbols.resolve(found) if isinstance(found, Declaration | Function) else None
@@ -66,6 +73,6 @@ def initialiser_of(variable: Declaration, symbols: Symbols) -> Initialiser:
             result.put(index * size, _encode(symbols.function_address(found) >> shift, size))
         elif isinstance(found, Declaration) and found in symbols.variables:
             result.references.append(_Reference(index * size, size, symbols.variables[found], name.offset, shift))
-        elif not (isinstance(found, Function) and found.name == "__cxa_pure_virtual"):
+        elif not _is_left_null(found):
             raise error_at(variable.line, "", f"unresolved symbol {name.text} in the value of {variable.name}")
     return result

@@ -26,9 +26,8 @@ def real_bits(value: Real, bits: int) -> int:
     """Return a literal as the bits of an f32 or f64."""
     if value.width == bits:
         return value.bits
-    source, target = ("<f", "<d") if bits == 64 else ("<d", "<f")
-    (number,) = struct.unpack(source, value.bits.to_bytes(value.width // 8, "little"))
+    number = value.value
     try:
-        return int.from_bytes(struct.pack(target, number), "little")
+        return int.from_bytes(struct.pack("<d" if bits == 64 else "<f", number), "little")
     except OverflowError:
         return 0xFF800000 if number < 0 else 0x7F800000

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import re
 
 from .. import limits
 from ..errors import PtxError, too_much_ptx
 from ..images import cubin, source_lines
+from .operands import Operands
 from .syntax import (
+    OPAQUE_TYPES,
     TYPE_BITS,
+    UNSUPPORTED_OPCODES,
     AddressByte,
     Declaration,
     Function,
@@ -22,12 +26,12 @@ from .syntax import (
     Scope,
     Unit,
 )
-from .tokens import Tokens, is_name
+from .tokens import is_name
 
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _SPACES = (".reg", ".param", ".local", ".shared", ".global", ".const")
-_TUNING = {".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank"}
-_TUNING |= {".reqnctapercluster", ".explicitcluster", ".blocksareclusters"}
+_TUNING = {".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg", ".local_maxnreg", ".minperctamemory"}
+_TUNING |= {".maxclusterrank", ".reqnctapercluster", ".explicitcluster", ".blocksareclusters", ".language"}
 _ABI_HINTS = (".noreturn", ".abi_preserve", ".abi_preserve_control")
 _TARGET = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
 
@@ -39,11 +43,12 @@ def parse(text: str) -> Unit:
     return _Parser(text).module()
 
 
-class _Parser(Tokens):
+class _Parser(Operands):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.unit = Unit()
         self.location: Location | None = None
+        self.spelled_out = 0
         self.call_sites: dict[tuple[int, int, int], Location] = {}
 
     def module(self) -> Unit:
@@ -60,10 +65,10 @@ class _Parser(Tokens):
             linkage = self.advance()[1:] if self.token in _LINKAGES else ""
             if self.token in (".entry", ".func"):
                 self.function(linkage)
-            elif self.token in (".global", ".const", ".shared"):
+            elif self.token in (".global", ".const", ".shared", ".align"):
                 self.variables(self.unit.scope, linkage)
             else:
-                raise self.error(f"unexpected or unsupported {self.advance()[:40]!r} outside a function")
+                raise self.error(f"unexpected {self.advance()[:40]!r} outside a function")
         return self.unit
 
     def header(self) -> None:
@@ -82,9 +87,9 @@ class _Parser(Tokens):
             raise self.error("malformed target")
         self.unit.target, self.unit.target_suffix = int(target[1]), target[2]
         while self.accept(","):
-            if self.name() not in ("debug", "texmode_unified"):
+            if self.name() not in ("debug", "texmode_unified", "texmode_independent"):
                 raise self.error("unsupported target option")
-        if not (self.accept(".address_size") and self.count() == 64):
+        if self.accept(".address_size") and self.count() != 64:
             raise self.error("only 64-bit PTX is supported. Declare .address_size 64")
 
     def common_directive(self) -> bool:
@@ -95,13 +100,17 @@ class _Parser(Tokens):
         elif self.accept(".file"):
             index = self.count()
             self.unit.files[index] = source_lines.unescaped(self.string())
-            while not self.at_new_line:
-                self.advance()
+            while self.accept(","):
+                self.count()
         elif self.accept(".loc"):
             self.source_location()
-        elif self.accept(".section"):
-            while self.advance() not in ("}", ""):
-                pass
+        elif self.accept(".loc_intermediate"):
+            for _ in range(3):
+                self.count()
+        elif self.token in (".section", ".nv_intermediate_source_section"):
+            while self.token not in ("{", ""):
+                self.advance()
+            self.skip_group("{", "}")
         else:
             return False
         return True
@@ -145,51 +154,82 @@ class _Parser(Tokens):
 
     def qualifiers(self) -> Declaration:
         """Read a state space and what follows it, up to the name."""
-        if self.token not in _SPACES:
-            raise self.unexpected("a state space")
-        item = Declaration("", 0, self.advance()[1:], "", 0)
+        item = Declaration("", 0, "", "", 0)
         is_pointer = False  # after .ptr, the space and alignment are those of what is pointed to
         while self.token.startswith("."):
             word = self.advance()[1:]
-            if word == "align":
+            if f".{word}" in _SPACES and not item.space:
+                item.space = word
+            elif word == "align":
                 alignment = self.count()
                 if alignment.bit_count() != 1 or (alignment > limits.ALIGNMENT and not is_pointer):
                     raise self.error(f"the alignment must be a power of two, within the limit of {limits.ALIGNMENT}")
                 item.alignment = item.alignment if is_pointer else alignment
             elif word == "attribute":
-                self.expect("(")
-                self.expect(".managed")
-                self.expect(")")
-                item.managed = True
+                item.managed = self.attributes()
             elif word in ("v2", "v4"):
                 item.vector = int(word[1])
-            elif word in TYPE_BITS and not item.type:
+            elif (word in TYPE_BITS or word in OPAQUE_TYPES) and not item.type:
                 item.type = word
             elif word == "ptr" or (is_pointer and f".{word}" in _SPACES):
                 is_pointer = True
             else:
-                raise self.error(f"unsupported qualifier .{word[:40]}")
-        if not item.type or (item.type == "pred" and item.space != "reg"):
+                raise self.error(f"unknown qualifier .{word[:40]}")
+        if not item.space:
+            raise self.error("the declaration needs a state space")
+        if (
+            not item.type
+            or (item.type == "pred" and item.space != "reg")
+            or (item.type in OPAQUE_TYPES and item.space == "reg")
+        ):
             raise self.error("the declaration needs a type")
-        item.size = max(1, TYPE_BITS[item.type] // 8) * item.vector
+        item.size = max(1, TYPE_BITS.get(item.type, 64) // 8) * item.vector
         item.alignment = max(item.alignment, item.size)
         return item
+
+    def attributes(self) -> bool:
+        """Read the list after .attribute, and return whether it has .managed."""
+
+        def attribute() -> str:
+            if not self.accept(".unified"):
+                self.expect(".managed")
+                return "managed"
+            self.skip_group("(", ")")
+            return "unified"
+
+        self.expect("(")
+        return "managed" in self.separated(attribute, ")")
+
+    def numbered(self, stem: str, count: int) -> list[str]:
+        """Return the names that ``stem<count>`` stands for."""
+        self.spelled_out += count
+        if self.spelled_out > limits.NUMBERED_NAMES:
+            raise self.error(f"more numbered variables and labels than the limit of {limits.NUMBERED_NAMES}")
+        return [f"{stem}{number}" for number in range(count)]
+
+    def family_size(self) -> int:
+        """Read the ``<count>`` that may follow a name."""
+        if not self.accept("<"):
+            return 0
+        count = self.count()
+        self.expect(">")
+        return count
 
     def declarator(self, like: Declaration, linkage: str = "") -> Declaration:
         """Read a name with its dimensions and initialiser."""
         name = self.name()
         item = Declaration(name, self.line, like.space, like.type, like.alignment, vector=like.vector)
         item.linkage, item.managed = linkage, like.managed
-        if like.space == "reg" and self.accept("<"):
-            item.count = self.count()
-            self.expect(">")
+        item.count = self.family_size()
         shape: list[int] = []
         while like.space != "reg" and self.accept("["):
             shape.append(0 if self.token == "]" and not shape else self.count())
             self.expect("]")
             if len(shape) > limits.NESTING:
                 raise self.error(f"more dimensions than the limit of {limits.NESTING}")
-        if like.space in ("global", "const") and self.accept("="):
+        if like.type in OPAQUE_TYPES and self.accept("="):
+            self.skip_group("{", "}")
+        elif like.space in ("global", "const") and self.accept("="):
             rows = self.initialiser(item, shape + [like.vector] * (like.vector > 1), 0)
             if shape and not shape[0]:
                 shape[0] = rows
@@ -218,7 +258,7 @@ class _Parser(Tokens):
         return rows
 
     def initial_value(self) -> InitialValue:
-        if is_name(self.token):
+        if self.at_variable:
             name = self.advance()
             if name == "generic" and self.accept("("):
                 name = self.name()
@@ -237,12 +277,14 @@ class _Parser(Tokens):
     def variables(self, scope: Scope, linkage: str = "") -> None:
         like = self.qualifiers()
         for item in self.separated(lambda: self.declarator(like, linkage), ";"):
-            if item.count:
+            if item.count and item.space == "reg":
                 scope.families[item.name] = item
-            else:
-                self.declare(scope, item.name, item)
-            if scope.parent and item.space in ("global", "const"):
-                self.unit.inner_variables.append((item, scope))
+                continue
+            for name in self.numbered(item.name, item.count) or [item.name]:
+                member = dataclasses.replace(item, name=name, count=0) if item.count else item
+                self.declare(scope, name, member)
+                if scope.parent and item.space in ("global", "const"):
+                    self.unit.inner_variables.append((member, scope))
 
     def parameters(self) -> list[Declaration]:
         items = self.separated(lambda: self.declarator(self.qualifiers()), ")") if self.accept("(") else []
@@ -252,18 +294,14 @@ class _Parser(Tokens):
 
     def function(self, linkage: str) -> None:
         is_kernel = self.advance() == ".entry"
+        if self.accept(".attribute"):
+            self.attributes()
         results = [] if is_kernel else self.parameters()
         name = self.name()
         function = Function(name, self.line, self.unit, is_kernel, linkage, Prototype(results, self.parameters()))
         while self.token in _TUNING or self.token in _ABI_HINTS or self.token == ".pragma":
             if not self.common_directive():
-                directive = self.advance()[1:]
-                values = [] if directive in ("noreturn", "explicitcluster", "blocksareclusters") else [self.count()]
-                while len(values) < 3 and self.accept(","):
-                    values.append(self.count())
-                function.directives[directive] = tuple(values)
-        if self.token.startswith(".") and not self.at_new_line:
-            raise self.error(f"unsupported directive {self.advance()[:40]}")
+                self.directive(function)
         if self.accept(";"):
             self.declare(self.unit.scope, name, function)
             return
@@ -275,6 +313,17 @@ class _Parser(Tokens):
         self.location = None
         self.block(function.body, scope)
 
+    def directive(self, function: Function) -> None:
+        name, values = self.advance()[1:], []
+        takes_values = name not in ("noreturn", "explicitcluster", "blocksareclusters")
+        while takes_values:
+            if name == "language" and self.token.startswith('"'):
+                self.string()
+            else:
+                values.append(self.count())
+            takes_values = self.accept(",")
+        function.directives[name] = tuple(values[:3])
+
     def block(self, body: list[Instruction | Label], outer: Scope) -> None:
         self.expect("{")
         scope = Scope(outer)
@@ -283,12 +332,20 @@ class _Parser(Tokens):
                 self.statement(body, scope)
             elif self.token == "{":
                 self.nested(lambda: self.block(body, scope))
-            elif self.token in _SPACES:
+            elif self.token in _SPACES or self.token == ".align":
                 self.variables(scope)
+            elif self.token in _LINKAGES:
+                self.inner_declaration(self.advance()[1:], scope)
             elif not self.token:
                 raise self.unexpected("'}'")
             elif not self.accept(";") and not self.common_directive():
-                raise self.error(f"unexpected or unsupported {self.advance()[:40]!r}")
+                raise self.error(f"unexpected {self.advance()[:40]!r}")
+
+    def inner_declaration(self, linkage: str, scope: Scope) -> None:
+        if self.token == ".func":
+            self.nested(lambda: self.function(linkage))
+        else:
+            self.variables(scope, linkage)
 
     def statement(self, body: list[Instruction | Label], scope: Scope) -> None:
         guard = None
@@ -305,8 +362,10 @@ class _Parser(Tokens):
         words = [opcode]
         while self.token[:1] == "." and is_name(self.token[1:]):
             words.append(self.advance())
-        in_call = opcode.partition(".")[0] == "call"
-        operands = self.separated(lambda: self.operand(in_call), ";")
+        family = opcode.partition(".")[0]
+        while family in UNSUPPORTED_OPCODES and self.token not in (";", ""):
+            self.advance()
+        operands = self.separated(lambda: self.operand(family == "call"), ";")
         body.append(Instruction("".join(words), operands, guard, scope, self.unit, line, self.location))
 
     def labelled(self, name: str, body: list[Instruction | Label], scope: Scope) -> None:
@@ -319,11 +378,15 @@ class _Parser(Tokens):
                     self.count()
             self.expect(";")
         elif self.accept(".branchtargets") or self.accept(".calltargets"):
-            self.declare(scope, name, Label(self.separated(self.name, ";")))
+            self.declare(scope, name, Label([each for some in self.separated(self.targets, ";") for each in some]))
         else:
             label = Label()
             self.declare(scope, name, label)
             body.append(label)
+
+    def targets(self) -> list[str]:
+        name = self.name()
+        return self.numbered(name, self.family_size()) or [name]
 
 
 def _defines(item: object) -> bool:

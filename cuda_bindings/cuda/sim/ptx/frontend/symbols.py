@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from ..errors import error_at
-from .syntax import Declaration, Function, Scope, Unit
+from .syntax import OPAQUE_TYPES, Declaration, Function, Scope, Unit
 
 Symbol: TypeAlias = Declaration | Function
 
@@ -43,7 +43,8 @@ class Symbols:
             declared += unit.inner_variables
         kept = {symbol: scope for symbol, scope in declared if self.resolve(symbol) is symbol}
         self.functions = {item: n for n, item in enumerate(item for item in kept if isinstance(item, Function))}
-        in_memory = (item for item in kept if isinstance(item, Declaration) and item.space != "shared")
+        variables = (item for item in kept if isinstance(item, Declaration))
+        in_memory = (item for item in variables if item.space != "shared" and item.type not in OPAQUE_TYPES)
         self.variables = {item: n for n, item in enumerate(in_memory)}
         self.scopes = kept
 

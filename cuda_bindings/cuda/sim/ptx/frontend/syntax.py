@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -28,6 +29,20 @@ TYPE_BITS = {
     "u16x2": 32,
     "s16x2": 32,
 }
+# References to textures, samplers and surfaces. They can be declared, but a kernel that uses one is unsupported.
+OPAQUE_TYPES = ("texref", "samplerref", "surfref")
+# The instructions of PTX that have no translator. Their operands are not read.
+UNSUPPORTED_OPCODES = {
+    "clmad",
+    "fabric",
+    "istypep",
+    "multimem",
+    "spcompress",
+    "spdecompress",
+    "sured",
+    "tcgen05",
+    "vmad",
+}
 
 
 @dataclass(slots=True)
@@ -46,6 +61,14 @@ class Real:
     bits: int
     width: int
 
+    @property
+    def value(self) -> float:
+        """The number."""
+        number: float = struct.unpack(
+            "<f" if self.width == 32 else "<d", self.bits.to_bytes(self.width // 8, "little")
+        )[0]
+        return number
+
 
 @dataclass(slots=True)
 class Address:
@@ -54,6 +77,15 @@ class Address:
     base: Name | None
     offset: int
     coordinates: Operand | None = None
+
+
+@dataclass(slots=True)
+class Element:
+    """``array[index+offset]``, which counts scalars and not bytes."""
+
+    array: str
+    index: Name | None
+    offset: int
 
 
 @dataclass(slots=True)
@@ -72,7 +104,7 @@ class AddressByte:
     shift: int
 
 
-Operand: TypeAlias = int | Name | Real | Address | Group
+Operand: TypeAlias = int | Name | Real | Address | Element | Group
 InitialValue: TypeAlias = int | Real | Name | AddressByte
 
 
@@ -206,6 +238,8 @@ def show(operand: Operand) -> str:
         case Address(base, offset, coordinates):
             place = show(Name(base.text, offset)) if base else str(offset)
             return f"[{place}]" if coordinates is None else f"[{place}, {show(coordinates)}]"
+        case Element(array, index, offset):
+            return array + show(Address(index, offset))
         case Group("|", items):
             return "|".join(map(show, items))
         case Group(bracket, items):

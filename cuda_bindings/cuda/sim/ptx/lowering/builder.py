@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Collection
 
 from .. import limits
@@ -11,9 +10,11 @@ from ..errors import PtxError, error_at
 from ..frontend.layout import real_bits, round_up
 from ..frontend.symbols import Symbols, is_defined
 from ..frontend.syntax import (
+    OPAQUE_TYPES,
     TYPE_BITS,
     Address,
     Declaration,
+    Element,
     Function,
     Group,
     Instruction,
@@ -43,7 +44,7 @@ def _literal(bits: int, type_: str) -> str:
     c_type = C_TYPES[type_]
     if c_type[0] != "f":
         return f"({c_type}){bits & (1 << min(64, TYPE_BITS[type_])) - 1}ull"
-    (number,) = struct.unpack("<f" if c_type == "f32" else "<d", bits.to_bytes(TYPE_BITS[type_] // 8, "little"))
+    number = Real(bits, TYPE_BITS[type_]).value
     return f"({c_type})({number.hex()})" if math.isfinite(number) else f"as_{c_type}({bits}ull)"
 
 
@@ -144,6 +145,8 @@ class Builder:
         """Return the number of elements in an operand."""
         if isinstance(operand, Group):
             return len(operand.items)
+        if isinstance(operand, Name) and f"{operand.text}.x" in SPECIAL_REGISTERS:
+            return 4
         found = self.instruction.scope.find(operand.text) if isinstance(operand, Name) else None
         return found.vector if isinstance(found, Declaration) and found.space == "reg" else 1
 
@@ -176,6 +179,8 @@ class Builder:
         found = self.instruction.scope.find(text)
         if not isinstance(found, Declaration) or found.space != "reg":
             return None
+        if component[1:].isdigit():
+            raise self.unsupported(f"selector .{component}")
         if bool(component) != (found.vector > 1) or (component and _COMPONENTS.get(component, 4) >= found.vector):
             raise self.error(f"{name.text} is not a scalar register")
         return self.declared_register(found, text, _COMPONENTS.get(component, 0)), found.type
@@ -198,6 +203,8 @@ class Builder:
             return _literal(bool(operand) if type_ == "pred" else operand, type_)
         if isinstance(operand, Real) and bits in (32, 64):
             return _literal(real_bits(operand, bits), type_)
+        if isinstance(operand, Element) and c_type[0] != "f":
+            return f"({c_type})({self.symbol(operand.array)[1]} + {self._element_offset(operand)})"
         if not isinstance(operand, Name) or (operand.negated and type_ != "pred"):
             raise self.error(f"{show(operand)} is not a .{type_} value")
         if register := self._find_register(operand):
@@ -219,7 +226,7 @@ class Builder:
         else:
             space, value = self.symbol(operand.text)
             if bits < (64 if space == "global" else 32):
-                raise self.error(f"the address of {operand.text} does not fit in .{type_}")
+                raise self.unsupported(f"address of {operand.text} in .{type_}, where it does not fit")
         return f"({c_type})({value} + {_literal(operand.offset, 'u64')})" if operand.offset else f"({c_type})({value})"
 
     def sources(self, *types: str) -> list[str]:
@@ -251,6 +258,8 @@ class Builder:
             if UNSUPPORTED_REGISTER.fullmatch(name):
                 raise self.unsupported(f"special register {name}")
             raise self.instruction.error(f"{name} is not declared as a variable")
+        if isinstance(found, Declaration) and found.type in OPAQUE_TYPES:
+            raise self.unsupported(f"use of the .{found.type} {name}. Use a texture or surface object")
         found = self.symbols.resolve(found)
         if not is_defined(found):
             self.routine.unresolved.append((self.instruction, name))
@@ -298,6 +307,17 @@ class Builder:
         self.op.uniform &= space != "local"
         return f"((u64)local + (u32)({address}))" if space == "local" else address
 
+    def _element_offset(self, element: Element) -> str:
+        array = self.instruction.scope.find(element.array)
+        if not isinstance(array, Declaration):
+            raise self.instruction.error(f"{element.array} is not declared as an array")
+        index = self._address_register(element.index, "s") if element.index else "0"
+        return f"((s64){index} + {_literal(element.offset, 's64')}) * {TYPE_BITS.get(array.type, 64) // 8}"
+
+    def _address_register(self, name: Name, kind: str) -> str:
+        register = self._find_register(name)
+        return self.read(name, f"{kind}{min(max(TYPE_BITS[register[1]], 8), 64) if register else 64}")
+
     def address(self, operand: Operand, space: str) -> tuple[str, int | None, int]:
         """Return the base of ``[base+offset]`` as a C expression, its register if it has one, and the offset.
 
@@ -306,21 +326,27 @@ class Builder:
         if space == "cluster":
             base, number, offset = self.address(operand, "shared")
             return self.generic(space, base), number, offset
+        if isinstance(operand, Element):
+            base = f"({self._variable_address(operand.array, space)} + {self._element_offset(operand)})"
+            return base, self.register_of(operand.index) if operand.index else None, 0
         if not isinstance(operand, Address) or operand.coordinates is not None:
             raise self.error(f"{show(operand)} is not an address")
         if operand.base is None:
             return "0", None, operand.offset
-        if register := self._find_register(operand.base):
-            narrow = TYPE_BITS[register[1]] == 32 and space not in ("global", "generic")
-            base = self.read(operand.base, "u32" if narrow else "u64")
-            widens = space == "param" or (space == "const" and narrow)
-            return self.generic(space, base) if widens else base, register[0], operand.offset
-        home, base = self.symbol(operand.base.text)
-        if space == "generic":
-            return base if home in ("param", "const") else self.generic(home, base), None, operand.offset
-        if home != space:
-            raise self.error(f"{operand.base.text} is not in .{space} memory")
-        return base, None, operand.offset
+        register = self._find_register(operand.base)
+        if register is None:
+            return self._variable_address(operand.base.text, space), None, operand.offset
+        base, narrow = self._address_register(operand.base, "u"), TYPE_BITS[register[1]] < 64
+        if narrow and space in ("global", "generic"):
+            raise self.unsupported(f"address of fewer than 64 bits in {operand.base.text}")
+        widens = space == "param" or (space == "const" and narrow)
+        return self.generic(space, base) if widens else base, register[0], operand.offset
+
+    def _variable_address(self, name: str, space: str) -> str:
+        home, base = self.symbol(name)
+        if space not in ("generic", home):
+            raise self.error(f"{name} is not in .{space} memory")
+        return self.generic(home, base) if space == "generic" and home in ("shared", "local") else base
 
     def effective_address(self, operand: Operand, space: str) -> str:
         """Return ``[base+offset]`` as one C expression."""

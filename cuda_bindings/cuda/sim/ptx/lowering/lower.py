@@ -6,10 +6,10 @@ from .. import limits
 from ..errors import Unsupported, error_at
 from ..frontend.layout import lay_out
 from ..frontend.symbols import Symbols
-from ..frontend.syntax import Function, Instruction, Label
+from ..frontend.syntax import OPAQUE_TYPES, Function, Instruction, Label
 from .builder import Builder
 from .instructions import translate
-from .instructions.control import call_layout, leave
+from .instructions.control import call_layout, leave, registers_in_frame
 from .instructions.stack import start_stack
 from .ir import Block, End, Op, Routine
 
@@ -53,14 +53,13 @@ def _receive_parameters(builder: Builder) -> None:
     else:
         routine.signature = builder.symbols.signature(call_layout(function.prototype))
         for item in function.prototype.results + parameters:
-            if item.vector > 1 and item.space == "reg":
-                raise error_at(item.line, "", f"the vector register {item.name} is unsupported as a parameter")
             builder.frame_offset(item)
-        for item in parameters:
-            if item.space == "reg":
-                number = builder.declared_register(item, item.name)
-                builder.op.writes.add(number)
-                builder.emit(f"r{number} = *({routine.registers[number]} *)(local + base + {builder.offsets[item]});")
+        for number, place in registers_in_frame(builder, parameters):
+            builder.op.writes.add(number)
+            builder.emit(f"r{number} = {place};")
+    for item in parameters:
+        if item.type in OPAQUE_TYPES:
+            routine.unsupported = Unsupported(str(error_at(item.line, "", f"unsupported parameter of .{item.type}")))
     # The entry block is kept apart, so that nothing jumps back to it.
     builder.flush()
     body = Block()

@@ -15,8 +15,8 @@ RESERVED_OFFSETS = {
 
 
 def _by_axis(name: str, expression: str, uniform: bool = True) -> dict[str, tuple[str, bool]]:
-    axes = {f"%{name}.{axis}": (expression.format(index), uniform) for index, axis in enumerate("xyz")}
-    return axes | {f"%{name}.w": ("0", True)}
+    values = [*((expression.format(index), uniform) for index in range(3)), ("0", True)]
+    return {f"%{name}.{axis}": value for axis, value in zip("xyzwrgba", 2 * values, strict=True)}
 
 
 SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
@@ -32,7 +32,6 @@ SPECIAL_REGISTERS: dict[str, tuple[str, bool]] = {
     "%cluster_nctarank": ("b->cluster_blocks", True),
     "%is_explicit_cluster": ("b->is_explicit_cluster", True),
     "%current_graph_exec": ("0", True),  # no graph is launched from the device
-    "WARP_SZ": ("32", True),
     "%laneid": ("t % 32", False),
     "%warpid": ("t / 32", False),
     "%nwarpid": ("64", True),

@@ -5,6 +5,7 @@ Importing a family registers its translators.
 
 from __future__ import annotations
 
+from ...frontend.syntax import UNSUPPORTED_OPCODES
 from ..builder import Builder
 from . import (  # noqa: F401
     asynchronous,
@@ -28,9 +29,6 @@ from . import (  # noqa: F401
 from .linear import linear_form
 from .registry import FLOAT_TRANSLATORS, FLOATS, TRANSLATORS, UNIFORM
 
-# The rest of PTX. Any other opcode is a mistake.
-_UNSUPPORTED = ("clmad", "fabric", "istypep", "multimem", "spcompress", "spdecompress", "sured", "tcgen05", "vmad")
-
 
 def translate(builder: Builder, opcode: str) -> None:
     """Emit the builder's current instruction."""
@@ -39,7 +37,7 @@ def translate(builder: Builder, opcode: str) -> None:
     if translator is None or any(modifier in FLOATS or modifier == "f32x2" for modifier in builder.modifiers):
         translator = FLOAT_TRANSLATORS.get(opcode, translator)
     if translator is None:
-        if opcode in _UNSUPPORTED:
+        if opcode in UNSUPPORTED_OPCODES:
             raise builder.unsupported(f"instruction {opcode}")
         raise builder.instruction.error(f"unknown instruction {opcode}")
     builder.op.uniform = translator in UNIFORM

@@ -8,6 +8,7 @@ Results and arguments pass through the start of the callee's local memory, which
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from ...frontend.layout import lay_out
 from ...frontend.syntax import Declaration, Function, Group, Label, Name, Operand, Prototype
@@ -32,14 +33,20 @@ def call_layout(prototype: Prototype) -> tuple[tuple[int, int], ...]:
     return tuple(zip(lay_out(items)[0], (item.size for item in items), strict=True))
 
 
+def registers_in_frame(b: Builder, formals: list[Declaration]) -> Iterator[tuple[int, str]]:
+    """Yield each register among a function's own parameters or results, and the C for where it is passed."""
+    for item in formals:
+        for component in range(item.vector if item.space == "reg" else 0):
+            number = b.declared_register(item, item.name, component)
+            yield number, f"(({b.routine.registers[number]} *)(local + base + {b.offsets[item]}))[{component}]"
+
+
 def leave(b: Builder) -> None:
     """Return from the function."""
     routine = b.routine
-    for item in routine.function.prototype.results:
-        if item.space == "reg":
-            number = b.declared_register(item, item.name)
-            b.op.reads.add(number)
-            b.emit(f"*({routine.registers[number]} *)(local + base + {b.offsets[item]}) = r{number};")
+    for number, place in registers_in_frame(b, routine.function.prototype.results):
+        b.op.reads.add(number)
+        b.emit(f"{place} = r{number};")
     b.flush()
     b.end_block(End.EXIT if routine.function.is_kernel else End.RETURN, [])
 
@@ -107,10 +114,13 @@ def _in_frame(b: Builder, operand: Operand, size: int) -> str | None:
     return f"local + base + {b.frame_offset(found)}"
 
 
-def _scalar_type(b: Builder, formal: Declaration) -> str:
-    if formal.type != "pred" and formal.size * 8 != int(C_TYPES[formal.type][1:]):
+def _in_registers(b: Builder, operand: Operand, formal: Declaration, offset: int) -> Iterator[tuple[Operand, str]]:
+    """Yield the elements of an argument or result that is not a .param variable, and the C for where each is passed."""
+    c_type = C_TYPES.get(formal.type)
+    if c_type is None or formal.size * 8 != int(c_type[1:]) * formal.vector:
         raise b.error(f"{formal.name} must be passed in a .param variable")
-    return formal.type
+    for index, item in enumerate(b.vector(operand, formal.vector)):
+        yield item, f"(({c_type} *)(local + {b.top()} + {offset}))[{index}]"
 
 
 def _call_service(b: Builder, name: str, results: list[Operand], arguments: list[Operand]) -> None:
@@ -186,8 +196,8 @@ def _call(b: Builder, opcode: str) -> None:
         if source := _in_frame(b, argument, size):
             b.emit(f"__builtin_memcpy(local + {b.top()} + {offset}, {source}, {size});")
         else:
-            type_ = _scalar_type(b, formal)
-            b.emit(f"*({C_TYPES[type_]} *)(local + {b.top()} + {offset}) = {b.read(argument, type_)};")
+            for item, place in _in_registers(b, argument, formal, offset):
+                b.emit(f"{place} = {b.read(item, formal.type)};")
     b.block.call = Call(callee, pointer, b.symbols.signature(layout), b.top())
     following = Block()
     b.end_block(End.CALL, [following], following)
@@ -195,5 +205,5 @@ def _call(b: Builder, opcode: str) -> None:
         if destination := _in_frame(b, result, size):
             b.emit(f"__builtin_memcpy({destination}, local + {b.top()} + {offset}, {size});")
         else:
-            type_ = _scalar_type(b, formal)
-            b.write(result, type_, f"*({C_TYPES[type_]} *)(local + {b.top()} + {offset})")
+            for item, place in _in_registers(b, result, formal, offset):
+                b.write(item, formal.type, place)

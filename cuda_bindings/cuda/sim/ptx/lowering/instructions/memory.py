@@ -5,7 +5,7 @@ A generic address is the host's own. A shared or local address is an offset into
 
 from __future__ import annotations
 
-from ...frontend.syntax import TYPE_BITS, Address, Declaration, Operand
+from ...frontend.syntax import TYPE_BITS, Address, Declaration, Element, Operand
 from ..builder import C_TYPES, Builder
 from ..ir import Ordering, flags_of
 from .floating import elements, narrow, pack, scalar_of, widen
@@ -53,19 +53,21 @@ def _point_at(b: Builder, operand: Operand, space: str, size: int, writes: bool,
     """Make ``p`` point at the memory of a load or store."""
     if space == "const" and writes:
         raise b.error("constant memory cannot be written")
-    named = b.instruction.scope.find(operand.base.text) if isinstance(operand, Address) and operand.base else None
-    if space == "param" and isinstance(operand, Address) and isinstance(named, Declaration) and named.space == "param":
-        if not 0 <= operand.offset <= named.size - size:
-            raise b.error(f"the access is outside {named.name}")
-        if named not in b.kernel_parameters:
-            b.emit(f"char *p = local + base + {b.frame_offset(named) + operand.offset};")
-        elif writes:
+    name = operand.base.text if isinstance(operand, Address) and operand.base else ""
+    named = b.instruction.scope.find(operand.array if isinstance(operand, Element) else name)
+    if space == "param" and isinstance(named, Declaration) and named.space == "param":
+        of_kernel = named in b.kernel_parameters
+        if of_kernel and writes:
             raise b.error("a kernel's parameters cannot be written")
-        else:
-            b.op.uniform = True
-            b.emit(f"const char *p = parameters + {b.kernel_parameters[named] + operand.offset};")
-        return
-    if space == "param" and not b.routine.function.is_kernel:
+        if isinstance(operand, Address) and 0 <= operand.offset <= named.size - size:
+            b.op.uniform = of_kernel
+            if of_kernel:
+                b.emit(f"const char *p = parameters + {b.kernel_parameters[named] + operand.offset};")
+            else:
+                b.emit(f"char *p = local + base + {b.frame_offset(named) + operand.offset};")
+            return
+        space = "param" if of_kernel else "local"
+    elif space == "param" and not b.routine.function.is_kernel:
         space = "local"
     b.access(operand, space, size, writes, ordering)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ...frontend.syntax import TYPE_BITS, Address, Operand
+from ...frontend.syntax import TYPE_BITS, Address, Group, Operand
 from ..builder import C_TYPES, Builder
 from .floating import narrow, pack
 from .registry import translates
@@ -19,6 +19,8 @@ def _locate(b: Builder, operand: Operand, geometries: Collection[str]) -> str:
     geometry = b.choice(geometries)
     if not isinstance(operand, Address) or operand.base is None or operand.coordinates is None:
         raise b.error("expected [object, coordinates]")
+    if isinstance(operand.coordinates, Group) and operand.coordinates.bracket == "(":
+        raise b.unsupported("separate sampler")
     count = _COORDINATES[geometry]
     items = b.vector(operand.coordinates, max(count, b.vector_length(operand.coordinates)))
     coordinates = ", ".join(b.read(item, "b32") for item in items[:count])
