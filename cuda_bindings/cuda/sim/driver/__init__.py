@@ -3,7 +3,17 @@
 # ruff: noqa: F401
 
 from .api import api
-from .execution import contexts, devices, events, semaphores, stream_capture, stream_memory_operations, streams, system
+from .execution import (
+    contexts,
+    devices,
+    events,
+    green_contexts,
+    semaphores,
+    stream_capture,
+    stream_memory_operations,
+    streams,
+    system,
+)
 from .graphs import executable_graphs, graph_nodes, graphs, typed_graph_nodes
 from .kernels import (
     cluster_occupancy,

@@ -5,7 +5,19 @@ Calls that are a driver call under another name are found when the package is bu
 
 # ruff: noqa: F401
 
-from . import arrays, copies, devices, graphs, launches, memory, properties, semaphores, system, textures
+from . import (
+    arrays,
+    copies,
+    devices,
+    execution_contexts,
+    graphs,
+    launches,
+    memory,
+    properties,
+    semaphores,
+    system,
+    textures,
+)
 from .api import api
 
 call = api.call

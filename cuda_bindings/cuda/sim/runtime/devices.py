@@ -7,9 +7,7 @@ from .._generated import runtime as rt
 from ..cdata import Pointer
 from ..dispatch import Nullable
 from ..driver.execution import contexts, events, streams
-from ..driver.execution.events import Event
-from ..driver.model.machine import Context, Device, caller, machine
-from ..driver.model.stream import Stream
+from ..driver.model.machine import Device, caller, machine
 from ..errors import require, require_flags
 from .api import current_device, entry, entry_for, initialise, primary_context, runtime_thread
 
@@ -82,39 +80,3 @@ def cudaStreamCreate(result: Pointer) -> None:
 @entry
 def cudaEventCreate(result: Pointer) -> None:
     events.cuEventCreate(result, 0)
-
-
-@entry
-def cudaDeviceGetExecutionCtx(result: Pointer, device: Device) -> None:
-    result.set(primary_context(device).handle)
-
-
-@entry
-def cudaExecutionCtxGetDevice(result: Pointer, context: Context) -> None:
-    result.set(context.device.ordinal)
-
-
-@entry
-def cudaExecutionCtxGetId(context: Context, result: Pointer) -> None:
-    result.set(context.serial)
-
-
-@entry
-def cudaExecutionCtxStreamCreate(result: Pointer, context: Context, flags: int, priority: int) -> None:
-    require_flags(flags, cu.CU_STREAM_NON_BLOCKING)
-    result.set(Stream(context.check(), flags, priority).handle)
-
-
-@entry
-def cudaExecutionCtxSynchronize(context: Context) -> None:
-    contexts.cuCtxSynchronize_v2(context.handle)
-
-
-@entry
-def cudaExecutionCtxRecordEvent(context: Context, event: Event) -> None:
-    events.cuCtxRecordEvent(context, event)
-
-
-@entry
-def cudaExecutionCtxWaitEvent(context: Context, event: Event) -> None:
-    events.cuCtxWaitEvent(context, event)

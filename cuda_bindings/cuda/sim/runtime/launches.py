@@ -5,7 +5,7 @@ from __future__ import annotations
 from .._generated import driver as cu
 from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
-from ..driver.kernels import functions, launches, multi_device_launches
+from ..driver.kernels import cluster_occupancy, functions, launches, multi_device_launches
 from ..driver.kernels.functions import Entry, Kernel, as_function
 from ..driver.kernels.launches import Shape
 from ..driver.model.machine import Device
@@ -24,6 +24,12 @@ _ATTRIBUTE_FIELDS = {
     "binaryVersion": cu.CU_FUNC_ATTRIBUTE_BINARY_VERSION,
     "maxDynamicSharedSizeBytes": cu.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
     "preferredShmemCarveout": cu.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+    "clusterDimMustBeSet": cu.CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET,
+    "requiredClusterWidth": cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+    "requiredClusterHeight": cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+    "requiredClusterDepth": cu.CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+    "clusterSchedulingPolicyPreference": cu.CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+    "nonPortableClusterSizeAllowed": cu.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
 }
 
 
@@ -70,6 +76,24 @@ def cudaLaunchKernelExC(config: Struct, function: int, pointers: int) -> None:
     stream, attributes = Stream.lookup(config.stream), launches.read_attributes(config.attrs, config.numAttrs)
     grid, block = shape(config.gridDim), shape(config.blockDim)
     launches.launch(stream, device_function(function), grid, block, config.dynamicSmemBytes, pointers, 0, attributes)
+
+
+def _driver_configuration(config: Struct) -> Struct:
+    record = Struct.new("CUlaunchConfig", hStream=config.stream, attrs=config.attrs, numAttrs=config.numAttrs)
+    record.update(sharedMemBytes=min(config.dynamicSmemBytes, 2**32 - 1), **shape_fields(config))
+    return record
+
+
+@entry
+def cudaOccupancyMaxPotentialClusterSize(result: Pointer, function: int, config: Struct) -> None:
+    cluster_occupancy.cuOccupancyMaxPotentialClusterSize(
+        result, device_function(function), _driver_configuration(config)
+    )
+
+
+@entry
+def cudaOccupancyMaxActiveClusters(result: Pointer, function: int, config: Struct) -> None:
+    cluster_occupancy.cuOccupancyMaxActiveClusters(result, device_function(function), _driver_configuration(config))
 
 
 @entry

@@ -10,6 +10,7 @@ from ...ptx.frontend.layout import round_up
 from ..api import entry, entry_for
 from ..model.attributes import STREAM_PRIORITIES, attributes
 from ..model.captures import forbid_while_capturing_in
+from ..model.green_context import GreenContext
 from ..model.machine import Context, Device, caller, context_or_current, current_context, machine, top_context
 
 _MAX_STACK_BYTES = 512 << 10
@@ -21,7 +22,18 @@ def retain_primary(device: Device) -> Context:
     return device.primary
 
 
-def make_current(context: Context) -> None:
+def context_or_green(handle: int) -> Context | GreenContext:
+    """Return what a CUcontext stands for, for the calls that tell a green context from the primary one."""
+    return GreenContext.find(handle) or Context.lookup(handle)
+
+
+def synchronise(given: Context | GreenContext) -> None:
+    context = given.underlying.check()
+    forbid_while_capturing_in(context)
+    context.wait(given.unfinished)
+
+
+def make_current(context: Context | GreenContext) -> None:
     caller.contexts[-1:] = [context]
 
 
@@ -98,7 +110,7 @@ def cuCtxDestroy_v2(handle: int) -> None:
 @entry
 def cuCtxPushCurrent_v2(handle: int) -> None:
     require(handle, "the context is NULL")
-    caller.contexts.append(Context.lookup(handle))
+    caller.contexts.append(context_or_green(handle))
 
 
 @entry
@@ -111,7 +123,7 @@ def cuCtxPopCurrent_v2(result: Nullable) -> None:
 @entry
 def cuCtxSetCurrent(handle: int) -> None:
     if handle:
-        make_current(Context.lookup(handle))
+        make_current(context_or_green(handle))
     else:
         del caller.contexts[-1:]
 
@@ -149,7 +161,7 @@ def cuCtxSetFlags(flags: int) -> None:
 
 @entry
 def cuCtxGetId(handle: int, result: Pointer) -> None:
-    result.set((Context.lookup(handle) if handle else top_context()).serial)
+    result.set((context_or_green(handle) if handle else caller.green_context or top_context()).serial)
 
 
 @entry
@@ -166,8 +178,7 @@ def cuCtxSynchronize() -> None:
 @entry
 def cuCtxSynchronize_v2(handle: int) -> None:
     context = context_or_current(handle)
-    forbid_while_capturing_in(context)
-    context.wait(context.unfinished)
+    synchronise(context_or_green(handle) if handle else caller.green_context or context)
 
 
 def _limits(limit: int) -> dict[int, int]:

@@ -11,7 +11,7 @@ from ...errors import CudaError, require, require_flags
 from ...threads import exclusively
 from ..api import entry
 from ..model import captures
-from ..model.machine import current_context
+from ..model.machine import caller, current_context
 from ..model.pages import require_mapped
 from ..model.scheduler import Style, scheduler
 from ..model.stream import STREAM_ATTRIBUTES, Stream
@@ -44,13 +44,14 @@ def cuStreamCreate(result: Pointer, flags: int) -> None:
 @entry
 def cuStreamCreateWithPriority(result: Pointer, flags: int, priority: int) -> None:
     require_flags(flags, cu.CU_STREAM_NON_BLOCKING)
-    result.set(Stream(current_context(), flags, priority).handle)
+    result.set(Stream(current_context(), flags, priority, caller.green_context).handle)
 
 
 @entry
 def cuStreamDestroy_v2(handle: int) -> None:
     require(handle > cu.CU_STREAM_PER_THREAD, "a default stream cannot be destroyed", cu.CUDA_ERROR_INVALID_HANDLE)
-    Stream.lookup(handle).destroy()
+    stream = Stream.find(handle)
+    (stream if stream and stream.green else Stream.lookup(handle)).destroy()  # its green context may be gone
 
 
 @entry
@@ -88,18 +89,18 @@ def cuStreamGetDevice(stream: Stream, device: Pointer) -> None:
 
 @entry
 def cuStreamGetCtx(stream: Stream, context: Pointer) -> None:
-    context.set(stream.context.handle)
+    context.set((stream.green or stream.context).handle)
 
 
 @entry
 def cuStreamGetCtx_v2(stream: Stream, context: Nullable, green_context: Nullable) -> None:
     context.offer(stream.context.handle)
-    green_context.offer(0)
+    green_context.offer(stream.green.green_handle if stream.green else 0)
 
 
 @entry
 def cuStreamGetGreenCtx(stream: Stream, green_context: Pointer) -> None:
-    green_context.set(0)
+    green_context.set(stream.green.green_handle if stream.green else 0)
 
 
 @entry

@@ -8,7 +8,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ..api import entry
-from ..model.attributes import MULTIPROCESSORS, attributes
+from ..model.attributes import attributes
 from ..model.stream import Stream
 from .clusters import cluster_of, max_cluster_blocks, required_cluster
 from .functions import Entry, Function
@@ -18,12 +18,12 @@ from .occupancy import resident_blocks
 
 def _capacity(given: Entry, config: Struct) -> tuple[Function, int, int]:
     """Return the function, how many of its blocks a multiprocessor holds, and how many multiprocessors there are."""
-    context = Stream.lookup(config.hStream).context
-    function, threads = given.in_context(context), math.prod(shapes_of(config)[1])
+    stream = Stream.lookup(config.hStream)
+    function, threads = given.in_context(stream.context), math.prod(shapes_of(config)[1])
     reason = "clusters need compute capability 9.0: CUDA_SIM_CAPABILITY sets it"
-    require(attributes(context.device)["CLUSTER_LAUNCH"], reason, cu.CUDA_ERROR_NOT_SUPPORTED)
+    require(attributes(stream.context.device)["CLUSTER_LAUNCH"], reason, cu.CUDA_ERROR_NOT_SUPPORTED)
     require(threads > 0, "the block size must be positive")
-    return function, resident_blocks(function, threads, config.sharedMemBytes), MULTIPROCESSORS
+    return function, resident_blocks(function, threads, config.sharedMemBytes), stream.multiprocessors
 
 
 @entry

@@ -45,6 +45,7 @@ class Launch(Work):
     node_type = cu.CU_GRAPH_NODE_TYPE_KERNEL
     style = Style.DEVICE
     context: Context
+    multiprocessors = MULTIPROCESSORS  # fewer in a green context
 
     def __init__(self, function: Function, grid: Shape, block: Shape, shared_bytes: int, arguments: bytes) -> None:
         self.function = function
@@ -89,7 +90,7 @@ class Launch(Work):
         changed.cluster = cluster_of(self.function, changed.attributes)
         changed.check_grid()
         if changed.cooperative:
-            limit = resident_blocks(self.function, math.prod(self.block), self.shared_bytes) * MULTIPROCESSORS
+            limit = resident_blocks(self.function, math.prod(self.block), self.shared_bytes) * self.multiprocessors
             reason = f"a cooperative launch of this kernel has at most {limit} blocks"
             require(math.prod(changed.blocks) <= limit, reason, cu.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
         return changed
@@ -142,7 +143,7 @@ class Launch(Work):
             access=context.access,
             stack_bytes=context.limits[cu.CU_LIMIT_STACK_SIZE],
             heap=context.heap,
-            multiprocessors=MULTIPROCESSORS,
+            multiprocessors=self.multiprocessors,
             workers=settings.workers,
             race_check=settings.race_check,
             delays_copies=settings.strict,
@@ -234,6 +235,7 @@ def launch(
     work = Launch(function, grid, block, shared_bytes, pack_arguments(function.code, pointers, extra))
     # Recording them when the kernel has finished is as late as CUDA allows.
     events = [Event.lookup(v.programmaticEvent.event) for k, v in (attributes or {}).items() if k in _EVENT_ATTRIBUTES]
+    work.multiprocessors = stream.multiprocessors
     work = work.with_attributes(attributes) if attributes else work
     work.check_launch(0)
     if stream.capture and work.is_set(cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION):

@@ -19,6 +19,7 @@ from ...errors import CudaError, require
 from ...settings import MAX_DEVICES, SettingError, Settings, read_settings
 from ...threads import this_thread
 from . import log
+from .green_context import GreenContext
 from .handles import Resource, next_serial
 from .scheduler import Task, scheduler
 
@@ -45,10 +46,16 @@ class Caller(threading.local):
     default_context: Callable[[], Context] | None = None  # during a runtime call, its lazy initialisation
 
     @property
-    def contexts(self) -> list[Context]:
+    def contexts(self) -> list[Context | GreenContext]:
         """The stack of contexts. The last is current."""
-        contexts: list[Context] = vars(self).setdefault("_contexts", [])
+        contexts: list[Context | GreenContext] = vars(self).setdefault("_contexts", [])
         return contexts
+
+    @property
+    def green_context(self) -> GreenContext | None:
+        """The current context, if it is a green one."""
+        contexts = self.contexts
+        return contexts[-1] if contexts and isinstance(contexts[-1], GreenContext) else None
 
     @property
     def identity(self) -> object:
@@ -133,6 +140,16 @@ class Context(Resource):
         machine.contexts[self] = None
         if active:
             self.activate()
+
+    @classmethod
+    def lookup(cls, handle: int) -> Self:
+        green = GreenContext.find(handle)
+        return super().lookup(green.underlying.handle if green else handle)
+
+    @property
+    def underlying(self) -> Self:
+        """The context that owns what is made while this one is current. For a green context that is another."""
+        return self
 
     def _clear(self) -> None:
         self.active = False
@@ -284,7 +301,7 @@ def top_context() -> Context:
     if not contexts:
         raise CudaError("no context is current on this thread: call cuCtxSetCurrent", cu.CUDA_ERROR_INVALID_CONTEXT)
     require(contexts[-1].active, "the current context has been destroyed or reset", cu.CUDA_ERROR_CONTEXT_IS_DESTROYED)
-    return contexts[-1]
+    return contexts[-1].underlying
 
 
 def current_context() -> Context:

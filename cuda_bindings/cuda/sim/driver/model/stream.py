@@ -8,12 +8,14 @@ from typing import Self
 
 from ..._generated import driver as cu
 from ...cdata import Struct
+from ...errors import CudaError
 from ...threads import this_thread
 from . import captures
-from .attributes import STREAM_PRIORITIES
+from .attributes import MULTIPROCESSORS, STREAM_PRIORITIES
 from .captures import Capture
+from .green_context import GreenContext
 from .handles import Resource
-from .machine import Context, current_context
+from .machine import Context, caller, current_context
 from .scheduler import Task, scheduler
 from .work import PLAIN_EDGE, Work
 
@@ -24,14 +26,16 @@ STREAM_ATTRIBUTES = (
     cu.CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
     cu.CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
 )
+_DETACHED = getattr(cu, "CUDA_ERROR_STREAM_DETACHED", cu.CUDA_ERROR_CONTEXT_IS_DESTROYED)  # from CUDA 13.1
 
 
 class Stream(Resource):
     noun = "stream"
 
-    def __init__(self, context: Context, flags: int = 0, priority: int = 0) -> None:
+    def __init__(self, context: Context, flags: int = 0, priority: int = 0, green: GreenContext | None = None) -> None:
         super().__init__(context)
         self.context = context
+        self._green = green
         self.flags = flags
         self.capture: Capture | None = None
         self.attributes = {name: Struct.new("CUlaunchAttributeValue") for name in STREAM_ATTRIBUTES}
@@ -45,6 +49,8 @@ class Stream(Resource):
         if handle > cu.CU_STREAM_PER_THREAD:
             stream = super().lookup(handle)
             stream.context.check()
+            if stream.green and not stream.green.alive:
+                raise CudaError("the stream's green context has been destroyed", _DETACHED)
             return stream
         context = current_context()
         if handle == cu.CU_STREAM_PER_THREAD or (not handle and this_thread.per_thread_stream):
@@ -58,6 +64,15 @@ class Stream(Resource):
             context.resources[default] = None
             setattr(holder, name, default)
         return default
+
+    @property
+    def green(self) -> GreenContext | None:
+        """The green context that its work belongs to. A default stream, which has no handle, serves them all."""
+        return self._green or (None if self.alive else caller.green_context)
+
+    @property
+    def multiprocessors(self) -> int:
+        return self.green.multiprocessors if self.green else MULTIPROCESSORS
 
     @property
     def is_legacy(self) -> bool:
@@ -89,7 +104,7 @@ class Stream(Resource):
             reason = "the legacy stream cannot be used while a blocking stream is being captured"
             capture.invalidate(reason, cu.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
         context = self.context
-        tasks = [self.tail, context.barrier]
+        tasks = [self.tail, context.barrier, self.green.barrier if self.green else None]
         if self.is_legacy:
             self._drop_blocking_tails({each: task for each, task in context.blocking_tails.copy().items() if task.done})
             tasks += context.blocking_tails.values()
@@ -113,6 +128,8 @@ class Stream(Resource):
             earlier = self.tail
             tail = scheduler.submit(self.context, [tail, earlier])
         self.tail = tail
+        if green := self.green:
+            green.tails[self] = tail
         self._drop_blocking_tails(others)
         if self.is_blocking and not self.is_legacy and not self.tail.done:
             self.context.blocking_tails[self] = self.tail
@@ -136,6 +153,8 @@ class Stream(Resource):
 
     def destroy(self) -> None:
         super().destroy()
+        if self._green and self.tail and self.tail.done:
+            self._green.tails.pop(self, None)
         if tail := self.context.blocking_tails.get(self):
             scheduler.submit(None, [tail], self._leave_legacy_order)
         if self.capture and self.capture.origin is self:
