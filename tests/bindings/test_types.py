@@ -64,6 +64,18 @@ def test_subclasses_work_and_are_collected():
     assert (d.CUlaunchConfig(hStream=Named(4)).hStream, Config(4).gridDimX) == (d.CUstream(4), 4)
 
 
+def test_a_subclass_need_not_pass_its_value_on():
+    class Silent(d.CUstream):
+        def __init__(self, value, name=""):
+            super().__init__()
+
+    class Labelled(d.CUdeviceptr):
+        def __init__(self, name, value):
+            super().__init__(value)
+
+    assert (int(Silent(5, name="copy")), int(Labelled("input", 2**40)), int(Labelled(7, 8))) == (5, 2**40, 8)
+
+
 def test_native_handles():
     assert utils.get_cuda_native_handle(r.cudaEvent_t(9)) == 9
     for other in (d.CUdeviceptr(1), nvrtc.nvrtcProgram(1), 1):

@@ -27,6 +27,10 @@ cdef class FastEnumMetaclass(BoundClass):
         cls.__members__ = members
         set_constructor(cls, <void*>find_member)
 
+    @property
+    def __singletons__(cls):
+        return dict(cls.by_value)
+
     def __repr__(cls):
         return f"<enum '{cls.__name__}'>"
 
@@ -132,6 +136,8 @@ cdef object new_enum_class(str name, dict namespace, Integer layout):
     cdef FastEnumMetaclass cls = FastEnumMetaclass(name, (FastEnum,), namespace)
     cdef EnumKind kind = EnumKind(layout.size, layout.is_signed)
     kind.cls = cls
+    if kind.size == 4:
+        kind.lowest = -0x80000000LL  # C converts any int to an enum, as for the text of an unknown status
     cls.kind = kind
     if not HAS_GIL:
         for shared in (cls, cls.by_value, *cls):

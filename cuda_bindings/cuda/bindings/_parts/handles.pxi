@@ -103,17 +103,24 @@ cdef class Handle:
     cdef uint64_t value
     cdef Storage owner
 
-    def __cinit__(self):
+    def __cinit__(self, init_value=None, *others, **keywords):
         self.where = <char*>&self.value
+        # As in NVIDIA's package, a subclass need not pass the value on. Its first argument may be anything, though.
+        if init_value is not None:
+            try:
+                self.kind().put_int(self.where, as_integer(init_value))
+            except (TypeError, ValueError, OverflowError):
+                pass
 
-    def __init__(self, init_value=0, _ptr=0):
+    def __init__(self, init_value=None, _ptr=0):
         cdef HandleKind kind = kind_for(type(self))
-        value = 0 if init_value is None else as_integer(init_value)
+        value = None if init_value is None else as_integer(init_value)
         if _ptr:
             self.where = foreign_address(_ptr)
             if kind.is_pointer or not value:
                 return
-        kind.put_int(self.where, value)
+        if value is not None:
+            kind.put_int(self.where, value)
 
     @cython.final
     cdef inline HandleKind kind(self):
