@@ -224,61 +224,6 @@ cdef class Reference(Pointee):
     cdef object target
 
 
-@cython.no_gc
-cdef class BufferStruct(Struct):
-    """A struct with the extra constructors that the lower-case modules have."""
-
-    @property
-    def ptr(self):
-        """The struct's address."""
-        return self.getPtr()
-
-    def __int__(self):
-        return self.getPtr()
-
-    @classmethod
-    def from_ptr(cls, ptr, readonly=False, owner=None):
-        """View the struct at an address while keeping `owner` alive. Without an owner, or if read-only, copy it."""
-        if owner is None or readonly:
-            return kind_for(cls).load(foreign_address(ptr))
-        cdef Struct made = cls(ptr)
-        made.storage.source = owner
-        return made
-
-    @classmethod
-    def from_buffer(cls, buffer):
-        """View a buffer of exactly the struct's size, or copy it if it is read-only."""
-        cdef Buffer pointee = hold_buffer(buffer)
-        if pointee.length != kind_for(cls).size:
-            raise LengthError(f"a {cls.__name__} has {kind_for(cls).size} bytes, but the buffer has {pointee.length}")
-        return cls.from_ptr(<uintptr_t>pointee.pointer, pointee.view.readonly, pointee)
-
-    @classmethod
-    def from_data(cls, data):
-        """View a NumPy array of one item that has the struct's dtype."""
-        if getattr(data, "dtype", None) != struct_dtype(cls):
-            raise ValueError(f"expected a NumPy array of dtype {struct_dtype(cls)}")
-        return cls.from_buffer(data)
-
-
-def struct_dtype(cls):
-    """Return the NumPy dtype that has a struct's layout."""
-    import numpy
-
-    cdef StructKind kind = kind_for(cls)
-    cdef Field field
-    layout = {"names": [], "formats": [], "offsets": [], "itemsize": kind.size}
-    for field in kind.fields:
-        if isinstance(field.kind, Integer):
-            letter = "i" if (<Integer>field.kind).is_signed else "u"
-        else:
-            letter = "f" if isinstance(field.kind, Real) else "V"
-        layout["names"].append(field.name)
-        layout["formats"].append(f"{letter}{field.kind.size}")
-        layout["offsets"].append(field.offset)
-    return numpy.dtype(layout)
-
-
 cdef object construct_struct(cls, PyObject** arguments, size_t flagged_count, PyObject* keywords):
     if keywords != NULL or PyVectorcall_NARGS(flagged_count) != 0:
         return construct_slowly(cls, arguments, flagged_count, keywords)
