@@ -24,6 +24,7 @@ from .lowering.lower import lower
 from .lowering.special import RESERVED_SHARED
 from .native.build import NativeKernel
 from .passes import flow
+from .passes.pieces import cut_into_pieces
 
 T = TypeVar("T")
 
@@ -171,6 +172,7 @@ class Program:
                 flow.yield_in_polling_loops(routine, call_polls)
             flow.predict_branches(routine)
             flow.hoist_uniform(routine)
+            cut_into_pieces(routine)
 
     def _kernel(self, function: Function) -> Kernel:
         routine = self._routines[function]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..lowering.ir import Routine
-from ..passes.flow import members
+from ..lowering.ir import Op, Routine
+from ..passes.flow import members, reachable
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,18 @@ class Frame:
     local_bytes: int
     private: int
     lockstep: int  # saved once for the whole block
+
+    @functools.cached_property
+    def hoisted(self) -> dict[int, int]:
+        """The registers that are computed again and never saved, each with the index of its uniform statement."""
+        return {register: index for index, op in enumerate(self.routine.uniform) for register in op.writes}
+
+    def computing(self, registers: Iterable[int]) -> list[Op]:
+        """Return the uniform statements that the hoisted ones among `registers` need, in order."""
+        hoisted, uniform = self.hoisted, self.routine.uniform
+        starts = (hoisted[register] for register in registers if register in hoisted)
+        needed = reachable(starts, lambda index: (hoisted[register] for register in uniform[index].reads))
+        return [uniform[index] for index in sorted(needed)]
 
     def _fields(self, registers: int) -> str:
         types = self.routine.registers

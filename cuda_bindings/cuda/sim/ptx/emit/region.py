@@ -38,8 +38,7 @@ class RegionWriter:
         # Checks made beforehand hold only if memory cannot be freed meanwhile, which takes a loop or such a call.
         disturbed = region.loop_heads or any(op.calls_runtime for op in self._ops)
         self._checks = Checks(tables, {} if disturbed else strides)
-        self._idle = find_idle_branches(frame.routine, region, strides, frame.lockstep)
-        self._origins = [item for item in frame.routine.blocks if item.suspends and item.targets[0] in region.restores]
+        self._idle = find_idle_branches(frame.routine, region, strides, frame.hoisted, frame.lockstep)
 
     def lines(self) -> list[str]:
         """Return the function's body."""
@@ -65,15 +64,13 @@ class RegionWriter:
         """Declare the registers that statements name, and compute the uniform ones among them."""
         routine = self._frame.routine
         named = {register for op in ops for register in (*op.reads, *op.writes)}
-        hoisted = []
-        for op in reversed(routine.uniform):
-            if not named.isdisjoint(op.writes):
-                named |= op.reads | op.writes
-                hoisted.append(f"{{{op.code}}}")
+        hoisted = self._frame.computing(named)
+        named.update(*(op.writes for op in hoisted))
         by_type: dict[str, list[str]] = {}
         for register in sorted(named):
             by_type.setdefault(routine.registers[register], []).append(f"r{register}")
-        return [*(f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()), *reversed(hoisted)]
+        declarations = [f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()]
+        return declarations + [f"{{{op.code}}}" for op in hoisted]
 
     def _entries(self) -> Iterator[str]:
         start = self._frame.routine.blocks[0]
@@ -85,7 +82,7 @@ class RegionWriter:
             yield from jumps.values()
             return
         cases = {entry: "default: " if entry is start else "" for entry in jumps}
-        for origin in self._origins:
+        for origin in self._region.origins:
             cases[origin.targets[0]] += f"case {self._tables.points[origin]}: "
         yield "switch (state[t]) {"
         yield from (cases[entry] + jump for entry, jump in jumps.items())
@@ -127,7 +124,7 @@ class RegionWriter:
         """Return the point at which a thread that stops in this block is, or None if nothing need be written."""
         if block.end is End.EXIT:
             return 0 if self._tables.suspends else None
-        is_there_already = len(self._region.restores) == 1 and self._origins == [block]
+        is_there_already = len(self._region.restores) == 1 and self._region.origins == [block]
         return None if is_there_already else self._tables.points[block]
 
     def _jump(self, block: Block, target: Block) -> str:

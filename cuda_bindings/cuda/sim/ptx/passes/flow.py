@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..lowering.ir import Block, End, Op, Routine
 
 T = TypeVar("T")
+_MAX_HOISTED_CHAIN = 64  # each region that reads a hoisted register computes it again
 
 
 def mask_of(registers: Iterable[int]) -> int:
@@ -123,6 +124,16 @@ def _wait_in_loop(tail: Block, head: Block) -> str:
     return "WAIT_PHASE" if only_tests and used.isdisjoint(defined) else "WAIT_YIELD"
 
 
+def _loop_polls(head: Block, tails: list[Block], before: dict[Block, list[Block]], polling: set[Block]) -> bool:
+    """Inner loops come first. Each leaves its head standing for its body, so that nests are searched only once."""
+    body = reachable(tails, lambda block: () if block is head else before[block])
+    if not polling.isdisjoint(body):
+        polling.add(head)
+    if head in body:
+        before.update((block, [head]) for block in body if block is not head)
+    return head in polling
+
+
 def yield_in_polling_loops(routine: Routine, call_polls: Callable[[Block], bool]) -> None:
     """Give other threads a turn in each loop that may be waiting for one of them, as a spin lock does."""
     polling = {
@@ -131,12 +142,15 @@ def yield_in_polling_loops(routine: Routine, call_polls: Callable[[Block], bool]
     if not polling:
         return
     before = predecessors(routine.blocks)
-    for tail, head in dict.fromkeys(back_edges(routine.blocks[:1], lambda block: block.targets)):
-        body = reachable([tail], lambda block, head=head: () if block is head else before[block])  # type: ignore[misc]
-        if not polling.isdisjoint(body):
-            pause = Block([], End.WAIT, [head], Op(tail.control.source), (_wait_in_loop(tail, head), "0"))
-            tail.targets = [pause if target is head else target for target in tail.targets]
-            routine.blocks.append(pause)
+    loops: dict[Block, dict[Block, None]] = {}
+    for tail, head in back_edges(routine.blocks[:1], lambda block: block.targets):
+        loops.setdefault(head, {})[tail] = None
+    for head, tails in reversed([(block, loops[block]) for block in routine.blocks if block in loops]):
+        if _loop_polls(head, list(tails), before, polling):
+            for tail in tails:
+                pause = Block([], End.WAIT, [head], Op(tail.control.source), (_wait_in_loop(tail, head), "0"))
+                tail.targets = [pause if target is head else target for target in tail.targets]
+                routine.blocks.append(pause)
 
 
 def predict_branches(routine: Routine) -> None:
@@ -157,12 +171,13 @@ def predict_branches(routine: Routine) -> None:
 def hoist_uniform(routine: Routine) -> None:
     """Move aside what is the same in all threads of a block, to be computed once and never saved."""
     definitions = Counter(register for block in routine.blocks for op in block.ops for register in op.writes)
-    uniform: set[int] = set()
+    needs: dict[int, set[Op]] = {}  # by uniform register
     for block in routine.blocks:
         kept = []
         for op in block.ops:
-            if op.uniform and op.reads <= uniform and all(definitions[register] == 1 for register in op.writes):
-                uniform |= op.writes
+            is_uniform = op.uniform and op.reads <= needs.keys() and all(definitions[each] == 1 for each in op.writes)
+            if is_uniform and len(chain := {op}.union(*(needs[each] for each in op.reads))) <= _MAX_HOISTED_CHAIN:
+                needs |= dict.fromkeys(op.writes, chain)
                 routine.uniform.append(op)
             else:
                 kept.append(op)

@@ -6,17 +6,17 @@ In a one-dimensional block, once one thread skips straight to the next barrier, 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from ..frontend.syntax import Name
 from ..lowering.ir import Block, End, Routine
-from .flow import mask_of, members
+from .flow import mask_of
 from .regions import Region
 from .strides import Stride
 
 
 def find_idle_branches(
-    routine: Routine, region: Region, strides: Mapping[int, Stride], lockstep: int
+    routine: Routine, region: Region, strides: Mapping[int, Stride], hoisted: Container[int], lockstep: int
 ) -> dict[Block, Block]:
     """Return each such branch of a region, with the block in which the idle threads stop.
 
@@ -26,9 +26,10 @@ def find_idle_branches(
     ways_in = Counter(target for block in region.blocks for target in block.successors)
     if others or ways_in[entry] or entry is routine.blocks[0]:
         return {}
-    indices = {register for register, stride in strides.items() if _is_thread_index(stride)}
+    read = {register for block in region.blocks for op in (*block.ops, block.control) for register in op.reads}
+    indices = {register for register in read if register in strides and _is_thread_index(strides[register])}
     found = {}
-    pending = [(entry, routine.hoisted | set(members(lockstep)), 0)]
+    pending = [(entry, {register for register in read if register in hoisted or lockstep >> register & 1}, 0)]
     while pending:
         block, equal, written = pending.pop()
         lasting: dict[int, bool] = {}  # the value that a predicate keeps in all later threads, once it has it

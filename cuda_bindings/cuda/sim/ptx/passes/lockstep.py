@@ -8,6 +8,14 @@ from __future__ import annotations
 from ..lowering.ir import End, Routine
 from .flow import mask_of, propagate, reachable
 
+_MAX_ROUNDS = 8
+_INDEX_BITS = 20
+
+
+def _code(index: int) -> int:
+    """Return bits for one barrier. Every code has as many set, so a union of different ones has more."""
+    return index << _INDEX_BITS | index ^ (1 << _INDEX_BITS) - 1
+
 
 def find_lockstep(routine: Routine) -> int:
     """Return those registers of a kernel, as a mask.
@@ -18,16 +26,16 @@ def find_lockstep(routine: Routine) -> int:
     waits = [block for block in routine.blocks if block.suspends]
     if not routine.function.is_kernel or not waits or any(block.wait[0] != "WAIT_BLOCK" for block in waits):
         return 0
-    bits = {block: 1 << index for index, block in enumerate(waits)}
+    bits = {block: _code(index) for index, block in enumerate(waits)}
     successors = {block: block.successors for block in routine.blocks}
     next_waits = propagate(routine.blocks[::-1], successors, lambda block, after: after | bits.get(block, 0))
     hoisted = routine.hoisted
     equal = hoisted | {register for block in routine.blocks for op in block.ops for register in op.writes}
     branches = [block for block in routine.blocks if block.end in (End.BRANCH, End.SWITCH)]
-    while True:
+    for _ in range(_MAX_ROUNDS):
         # A control that reads no register may read %tid.
         parting = [block for block in branches if not (block.control.reads and block.control.reads <= equal)]
-        if any(next_waits[block].bit_count() > 1 for block in parting):
+        if any(next_waits[block].bit_count() > _INDEX_BITS for block in parting):
             return 0
         apart = reachable((target for block in parting for target in block.targets), successors.__getitem__)
         before = len(equal)
@@ -37,3 +45,4 @@ def find_lockstep(routine: Routine) -> int:
                     equal -= op.writes
         if len(equal) == before:
             return mask_of(equal - hoisted)
+    return 0

@@ -6,12 +6,14 @@ loop over threads, so that a thread pays for a barrier with only the loads and s
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ..lowering.ir import Block, Routine
 from .flow import back_edges, mask_of, propagate, reachable, uses_and_definitions
+from .pieces import connected
 
-# Regions may overlap. If they would be larger than this together, all share one function instead.
+# Regions may overlap. If those that are connected would be larger than this together, they share one function instead.
 _GROWTH, _GROWTH_ALLOWANCE = 2, 200
 
 
@@ -24,23 +26,24 @@ class Region:
     saves: dict[Block, int]  # by suspending block
     fetches: dict[Block, int]  # registers that the region only reads, loaded by the block that needs them
     loop_heads: set[Block]
+    origins: list[Block]  # the suspending blocks after which threads resume here
 
 
 def _size(blocks: list[Block]) -> int:
     return sum(len(block.ops) + 1 for block in blocks)
 
 
-def _group(routine: Routine) -> list[tuple[list[Block], list[Block]]]:
-    """Return the entries and the blocks of each region."""
-    entries = list({routine.blocks[0]: None} | {block.targets[0]: None for block in routine.blocks if block.suspends})
-    position = {block: index for index, block in enumerate(routine.blocks)}
-    budget = _GROWTH * _size(routine.blocks) + _GROWTH_ALLOWANCE
+def _group(piece: list[Block], origins: Mapping[Block, list[Block]]) -> list[tuple[list[Block], list[Block]]]:
+    """Return the entries and the blocks of each region in some connected code."""
+    entries = [block for block in piece if block in origins]
+    position = {block: index for index, block in enumerate(piece)}
+    budget = _GROWTH * _size(piece) + _GROWTH_ALLOWANCE
     groups = []
     for entry in entries:
         blocks = sorted(reachable([entry], lambda block: block.successors), key=position.__getitem__)
         budget -= _size(blocks)
         if budget < 0:
-            return [(entries, routine.blocks)]
+            return [(entries, piece)]
         groups.append(([entry], blocks))
     return groups
 
@@ -57,12 +60,20 @@ def find_regions(routine: Routine) -> tuple[list[Region], int]:
         {block: block.targets for block in routine.blocks},
         lambda block, after: uses[block] | after & ~definitions[block],
     )
-    regions = [_plan(entries, blocks, uses, definitions, live) for entries, blocks in _group(routine)]
+    origins: dict[Block, list[Block]] = {routine.blocks[0]: []}
+    for block in routine.blocks:
+        if block.suspends:
+            origins.setdefault(block.targets[0], []).append(block)
+    regions = [
+        _plan({entry: origins[entry] for entry in entries}, blocks, uses, definitions, live)
+        for piece in connected(routine.blocks)
+        for entries, blocks in _group(piece, origins)
+    ]
     return regions, live[routine.blocks[0]]
 
 
 def _plan(
-    entries: list[Block],
+    entries: dict[Block, list[Block]],
     blocks: list[Block],
     uses: dict[Block, int],
     definitions: dict[Block, int],
@@ -87,4 +98,5 @@ def _plan(
         saves=saves,
         fetches={block: uses[block] & ~written for block in blocks},
         loop_heads={head for _, head in back_edges(entries, lambda block: block.successors)},
+        origins=[origin for origins in entries.values() for origin in origins],
     )
