@@ -33,14 +33,14 @@ ORDER = {
     ],
     "cuda.sim.driver": ["model", "api", "execution", "memory", "kernels", "graphs", "__init__"],
     "cuda.sim.ptx": [
-        "errors limits",
+        "errors findings limits",
         "images",
         "frontend",
         "lowering",
         "passes",
         "emit",
         "native",
-        "space faults program launch",
+        "space places faults program launch",
         "__init__",
     ],
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
@@ -26,6 +28,7 @@ FAULTS = frozenset(
         "MISALIGNED_ADDRESS",
     )
 )
+_LOG_BYTES = 25600  # the most that the driver keeps
 _ADVICE = {
     "CUDA_ERROR_NO_DEVICE": "Run `python -m cuda.gpu` for a diagnosis, or set CUDA_SIM=1 to use the simulator.",
     "CUDA_ERROR_NOT_INITIALIZED": f"CUDA cannot be used in a process forked after it started. {SPAWN_ADVICE}",
@@ -43,24 +46,28 @@ class Error(RuntimeError):
 
 
 class CudaError(Error):
-    """A driver call failed: `code` is its ``CUresult``, `call` its name and `text` the driver's description."""
+    """A driver call failed: `code` is its ``CUresult``, `call` its name and `text` the driver's description.
 
-    def __init__(self, code: driver.CUresult, call: str, text: str, detail: str = "") -> None:
+    `log` is what the driver wrote to its error log about the failure, if anything.
+    """
+
+    def __init__(self, code: driver.CUresult, call: str, text: str, detail: str = "", log: str = "") -> None:
         super().__init__(code, call, text, detail)
         self.code = code
         self.call = call
         self.text = text
         self.detail = detail
+        self.log = log
 
     def __str__(self) -> str:
         name = getattr(self.code, "name", f"error {int(self.code)}")
         advice = _AFTER_FAULT if self.code in FAULTS else _ADVICE.get(name, "")
         parts = [f"{self.call} failed with {name}: {self.text}.", self.detail, advice]
-        return " ".join(part for part in parts if part)
+        return " ".join(part for part in parts if part) + (f"\n{self.log}" if self.log else "")
 
     def with_detail(self, detail: str) -> CudaError:
         """Return the same error with a sentence on what was attempted."""
-        return type(self)(self.code, self.call, self.text, detail)
+        return type(self)(self.code, self.call, self.text, detail, self.log)
 
 
 class OutOfMemoryError(CudaError, MemoryError):
@@ -83,15 +90,34 @@ class ClosedError(Error):
     """An object was used after it was closed, or after its context was closed or reset."""
 
 
+def _logged_reason(status: str) -> str:
+    """Return the end of the driver's log, back to the failure before, if that end names this status."""
+    buffer = bytearray(_LOG_BYTES)
+    try:
+        failed, _, size = driver.cuLogsDumpToMemory(None, buffer, len(buffer), 0)
+    except (AttributeError, RuntimeError):  # the log came with CUDA 12.9
+        return ""
+    if failed:
+        return ""
+    *earlier, last = re.split(r"\n(?=\S)", buffer[:size].decode(errors="replace").rstrip("\0\n"))
+    if not re.search(rf"\b{status}\b", last):
+        return ""
+    reasons = itertools.takewhile(
+        lambda entry: "CUDA_ERROR_" not in entry and "warning" not in entry, reversed(earlier)
+    )
+    return "\n".join([*reversed(list(reasons)), last])
+
+
 def error_for(status: int, name: str) -> CudaError:
     """Return the exception for a failure of the driver function `name`."""
     try:
         code = driver.CUresult(status)
     except ValueError:
         return CudaError(driver.CUresult.CUDA_ERROR_UNKNOWN, name, f"status {status}, which these bindings predate")
+    log = _logged_reason(code.name)
     text = driver.cuGetErrorString(code)[1] or b"no description"
     kind = OutOfMemoryError if code == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else CudaError
-    return kind(code, name, text.decode(errors="replace"))
+    return kind(code, name, text.decode(errors="replace"), log=log)
 
 
 def call(function: Callable[_Arguments, tuple[Any, ...]], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:

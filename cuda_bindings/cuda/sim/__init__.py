@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE: that command imports this package before pytest, which woul
 """
 
 from .failures import Failure, fail
-from .leaks import LiveAllocation, clear_faults, live_allocations
+from .leaks import LiveAllocation, clear_faults, live_allocations, take_warnings
 from .libraries import preload, resolver
 from .settings import SettingError, enable, enabled
 
@@ -19,4 +19,5 @@ __all__ = [
     "live_allocations",
     "preload",
     "resolver",
+    "take_warnings",
 ]

@@ -1,4 +1,4 @@
-"""What a test can leave behind on the simulator: memory that it has not freed, and faults."""
+"""What a test can leave behind on the simulator: memory that it has not freed, faults and warnings."""
 
 from __future__ import annotations
 
@@ -38,6 +38,15 @@ def live_allocations() -> list[LiveAllocation]:
         ),
         key=lambda each: each.serial,
     )
+
+
+def take_warnings() -> list[str]:
+    """Return the latest warnings of the checks, and forget them."""
+    if f"{__package__}.driver" not in sys.modules:
+        return []
+    from .driver.model import log
+
+    return [log.warnings.popleft() for _ in range(len(log.warnings))]
 
 
 def clear_faults() -> list[str]:

@@ -1,5 +1,5 @@
 /* Stands between a program and NVIDIA's compilers, and asks them for line info. That makes them embed the PTX, which
-   is all that the simulator can run, in the cubin. */
+   is all that the simulator can run, in the cubin, and it gives faults their source lines. */
 
 int strcmp(const char *, const char *);
 void *malloc(__SIZE_TYPE__);
@@ -32,12 +32,10 @@ static int call_with(takes_options *real, void *handle, int count, const char *c
 }
 
 int wrapped_nvrtcCompileProgram(void *program, int count, const char *const *options) {
-    static const char *const line_info[] = {
-        "-G", "--device-debug", "-lineinfo", "--generate-line-info", "-Xptxas=-lineinfo", 0};
+    static const char *const line_info[] = {"-G", "--device-debug", "-lineinfo", "--generate-line-info", 0};
     if (count < 0 || (count && !options)) return real_nvrtcCompileProgram(program, count, options);
-    /* Given to the assembler alone, the option leaves the PTX as it would be on a GPU. */
     return call_with(real_nvrtcCompileProgram, program, count, options,
-                     mentions(count, options, line_info) ? 0 : "-Xptxas=-lineinfo",
+                     mentions(count, options, line_info) ? 0 : "-lineinfo",
                      mentions(count, options, no_cache) ? 0 : "--no-cache");
 }
 

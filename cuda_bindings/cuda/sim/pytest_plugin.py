@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import gc
+import os
+import warnings
 from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-from .leaks import clear_faults, live_allocations
+from .leaks import clear_faults, live_allocations, take_warnings
 from .libraries import preload
-from .settings import SettingError, enable, enabled
+from .settings import SettingError, enable, enabled, read_checks
 
 _LEAKS = "cuda-sim leaks"
 _MARKERS = {
@@ -23,6 +25,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cuda-sim", "simulated CUDA devices")
     group.addoption("--cuda-sim", action="store_true", help="run CUDA calls on the simulator, as CUDA_SIM=1 does")
     group.addoption(
+        "--cuda-sim-check",
+        nargs="?",
+        const="all",
+        metavar="CHECKS",
+        help="run on the simulator with all its checks, or with =NAME,NAME some, as CUDA_SIM_CHECK does",
+    )
+    group.addoption(
         "--cuda-sim-leaks",
         choices=("report", "fail", "off"),
         help="what to do about memory that a test allocates and does not free (default: report, with --cuda-sim)",
@@ -33,7 +42,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Switch before any conftest.py can import the bindings."""
-    if early_config.known_args_namespace.cuda_sim:
+    options = early_config.known_args_namespace
+    if options.cuda_sim_check is not None:
+        os.environ["CUDA_SIM_CHECK"] = options.cuda_sim_check
+        try:
+            read_checks()
+        except SettingError as error:
+            raise pytest.UsageError(f"--cuda-sim-check: {error}. Before a path, write --cuda-sim-check=all") from None
+    if options.cuda_sim or options.cuda_sim_check is not None:
         try:
             enable()
             preload()
@@ -75,6 +91,14 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
         unnoticed += clear_faults()
     if unnoticed:
         pytest.fail("\n".join(["a kernel faulted, and the test did not notice:", *unnoticed]), pytrace=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call() -> Generator[None, None, None]:
+    """A passing test's standard error is not shown, so make the checks' warnings Python's."""
+    yield
+    for message in take_warnings():
+        warnings.warn(f"cuda.sim: {message}", RuntimeWarning, stacklevel=1)
 
 
 class LeakCheck:

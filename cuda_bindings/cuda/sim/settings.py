@@ -9,7 +9,10 @@ from dataclasses import dataclass
 
 from cuda.toolchain.sizes import parse_size
 
+from .checking import Check, Suppression
+
 MAX_DEVICES = 16
+CHECK_NAMES = ("race", "init", "bounds", "sync", "async", "streams")
 _OFF = ("", "0", "false", "no", "off")
 _ON = ("1", "true", "yes", "on")
 
@@ -25,7 +28,8 @@ class Settings:
     memory: int
     capability: int  # 86 for 8.6
     strict: bool
-    race_check: bool
+    checks: Check
+    suppressions: tuple[Suppression, ...]
     workers: int | None
     launch_blocking: bool
 
@@ -63,10 +67,34 @@ def read_settings() -> Settings:
         memory=_memory(),
         capability=_capability(),
         strict=_switch("CUDA_SIM_STRICT"),
-        race_check=_switch("CUDA_SIM_RACE_CHECK"),
+        checks=read_checks() | (Check.SHARED_RACE if _switch("CUDA_SIM_RACE_CHECK") else Check.NONE),
+        suppressions=_suppressions(),
         workers=_count("CUDA_SIM_WORKERS", 1, 1024),
         launch_blocking=_text("CUDA_LAUNCH_BLOCKING") == "1",
     )
+
+
+def read_checks() -> Check:
+    """Return the checks that ``CUDA_SIM_CHECK`` names."""
+    known = {name: Check[name.upper()] for name in ("all", *CHECK_NAMES)} | dict.fromkeys(_OFF, Check.NONE)
+    checks = Check.NONE
+    for name in map(str.strip, _text("CUDA_SIM_CHECK").lower().split(",")):
+        if name not in known:
+            raise _refuse("CUDA_SIM_CHECK", f"all, or some of {','.join(CHECK_NAMES)}")
+        checks |= known[name]
+    return checks
+
+
+def _suppressions() -> tuple[Suppression, ...]:
+    """A template's arguments may have commas too, so an item ends only at its line number."""
+    text, item = _text("CUDA_SIM_SUPPRESS"), r"\s*((?:[^:]|::)+):([0-9]{1,9})\s*(?:,|$)"
+    found, at = [], 0
+    while at < len(text):
+        if not (match := re.compile(item).match(text, at)):
+            raise _refuse("CUDA_SIM_SUPPRESS", "KERNEL:LINE, such as reduce:12, with commas between several")
+        found.append(Suppression(match[1], int(match[2])))
+        at = match.end()
+    return tuple(found)
 
 
 def _text(name: str) -> str:

@@ -129,7 +129,7 @@ def test_names_and_strings_never_reach_the_c():
         ld.param.u32 %marker1, [marker_parameter]; st.local.u32 [marker_local], %marker1;
         call marker_function, (%marker1); bra marker_label;
     }}"""
-    text = emit(ptx.link([source]).kernels["marker_kernel"].plan, race_check=True).text
+    text = emit(ptx.link([source]).kernels["marker_kernel"].plan, ptx.Check.ALL).text
     assert "tenon_call" in text
     assert "marker" not in text
 

@@ -3,16 +3,22 @@
 images ─ frontend ─ lowering ─ passes ─ emit ─ native ─ launch
 """
 
+from ..checking import Check, Suppression
 from .errors import KernelFault, PtxError
+from .findings import REGION_BYTES, Findings, Touched, Use
 from .images.image import bundle, extract_ptx, read_image
 from .launch import Interrupt, Launch
+from .places import kernel_name
 from .program import Kernel, Module, Parameter, Program, Variable, link
 from .space import EVERYONE, FRESH_BYTE, AddressSpace, Heap, Texture
 
 __all__ = [
     "EVERYONE",
     "FRESH_BYTE",
+    "REGION_BYTES",
     "AddressSpace",
+    "Check",
+    "Findings",
     "Heap",
     "Interrupt",
     "Kernel",
@@ -22,10 +28,14 @@ __all__ = [
     "Parameter",
     "Program",
     "PtxError",
+    "Suppression",
     "Texture",
+    "Touched",
+    "Use",
     "Variable",
     "bundle",
     "extract_ptx",
+    "kernel_name",
     "link",
     "read_image",
 ]

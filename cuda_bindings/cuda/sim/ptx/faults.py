@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
+from ..checking import Check
+from .emit import SharedArray
 from .errors import KernelFault
-from .frontend.syntax import Instruction, Location
-from .native.build import Fault
+from .native.build import Fault, NativeKernel
+from .places import kernel_name, place, variable_name
 from .space import AddressSpace
 
-_SPACE_MASK, _SHARED, _LOCAL, _WRITE = 3, 2, 3, 4  # as in native/kernel.h
+_SPACE_MASK, _SHARED, _LOCAL, _WRITE, _STRONG, _ASYNC = 3, 2, 3, 4, 8, 2048  # as in native/kernel.h
 _NULL_PAGES = 1 << 20
 
 # By kind: the CUresult without its prefix, and a template over the fields of the fault.
@@ -23,9 +26,19 @@ _FAULTS = {
         "LAUNCH_FAILED",
         "deadlock: every thread is waiting at a barrier, mbarrier or warp operation that cannot complete",
     ),
-    "race": (
+    "grid trap": (
         "LAUNCH_FAILED",
-        "race on shared memory at offset {address}: a {verb} with no barrier after a {other_verb}",
+        "trap. The kernel can synchronise its grid, which traps unless the launch is cooperative, and this one is not",
+    ),
+    "race": ("LAUNCH_FAILED", "{race}"),
+    "same value": ("LAUNCH_FAILED", "{race}"),
+    "unwritten": ("LAUNCH_FAILED", "read of uninitialised memory {address_text}"),
+    "between": ("ILLEGAL_ADDRESS", "invalid {access}"),
+    "sync": ("LAUNCH_FAILED", "divergent barrier: the threads of a block must all reach the same __syncthreads()"),
+    "product": ("LAUNCH_FAILED", "the result of a wgmma is used before the wgmma.wait_group that covers it"),
+    "clock": (
+        "LAUNCH_OUT_OF_RESOURCES",
+        "it synchronises more than 2^32 times, more than the checks can count",
     ),
     "mask": ("ILLEGAL_INSTRUCTION", "the mask {address:#010x} of a warp operation leaves out the thread that runs it"),
     "partial warp": ("ILLEGAL_INSTRUCTION", "a matrix instruction needs all 32 threads of the warp"),
@@ -68,6 +81,23 @@ _FAULTS = {
 }
 
 
+class Scene(NamedTuple):
+    """The launch that a fault is in."""
+
+    symbol: str
+    shape: Sequence[int]  # of a block
+    code: NativeKernel
+    space: AddressSpace
+    checks: Check
+    dynamic_shared_bytes: int
+    cooperative: bool
+
+    @property
+    def shared_arrays(self) -> list[SharedArray]:
+        """Its shared variables, all with sizes."""
+        return [array._replace(size=array.size or self.dynamic_shared_bytes) for array in self.code.shared_arrays]
+
+
 def _verb(flags: int) -> str:
     return "write" if flags & _WRITE else "read"
 
@@ -79,65 +109,84 @@ def _neighbourhood(address: int, size: int, space: AddressSpace) -> str:
     if near is None:
         return "while no memory is allocated"
     named = f"the {'freed ' * near.freed}{near.label} of {near.size} bytes at {near.address:#x}"
-    offset = address - near.address
+    return _beside(address - near.address, size, near.size, named)
+
+
+def _beside(offset: int, size: int, extent: int, named: str) -> str:
     if offset < 0:
         return f"{-offset} bytes before {named}"
-    if offset >= near.size:
-        return f"{offset - near.size} bytes past the end of {named}"
-    return f"at offset {offset} in {'and running past ' * (offset + size > near.size)}{named}"
+    if offset >= extent:
+        return f"{offset - extent} bytes past the end of {named}"
+    return f"at offset {offset} in {'and running past ' * (offset + size > extent)}{named}"
 
 
-def _access(fault: Fault, space: AddressSpace) -> str:
-    what = f"{_verb(fault.flags)} of {fault.size} bytes"
+def _beside_array(offset: int, size: int, arrays: Sequence[SharedArray]) -> str:
+    near = min(arrays, key=lambda array: max(array.offset - offset, offset + 1 - array.offset - array.size))
+    named = f"the shared array {variable_name(near.symbol)} of {near.size} bytes"
+    return _beside(offset - near.offset, size, near.size, named)
+
+
+def _address(fault: Fault, scene: Scene) -> str:
     if fault.flags & _SPACE_MASK not in (_SHARED, _LOCAL):
-        return f"{what} at {fault.address:#x}, {_neighbourhood(fault.address, fault.size, space)}"
-    owner = "the block's shared" if fault.flags & _SPACE_MASK == _SHARED else "the thread's local"
+        return f"at {fault.address:#x}, {_neighbourhood(fault.address, fault.size, scene.space)}"
+    is_shared = fault.flags & _SPACE_MASK == _SHARED
     offset = fault.address - (fault.address >> 31 << 32)
+    if is_shared and scene.checks & Check.ALL and scene.shared_arrays:  # the arrays may not be where a GPU has them
+        return _beside_array(offset, fault.size, scene.shared_arrays)
     extent = f", which has {fault.limit} bytes" if fault.kind == b"outside" else ""
-    return f"{what} at offset {offset} of {owner} memory{extent}"
-
-
-def _source_line(instruction: Instruction, location: Location) -> str:
-    return f"{instruction.unit.files.get(location.file, 'unknown file')}:{location.line}"
-
-
-def _place(instruction: Instruction | None) -> str:
-    if instruction is None:
-        return ""
-    in_ptx = f"PTX line {instruction.line}: {instruction.text}"
-    location = instruction.location or instruction.unit.locations.get(instruction.line)
-    if location is None or not location.line:
-        return f"\n  at {in_ptx}"
-    caller = f", inlined at {_source_line(instruction, location.inlined_at)}" if location.inlined_at else ""
-    return f"\n  at {_source_line(instruction, location)}{caller} ({in_ptx})"
+    return (
+        f"at offset {offset} of " + ("the block's shared" if is_shared else "the thread's local") + f" memory{extent}"
+    )
 
 
 def _thread(index: int, shape: Sequence[int]) -> str:
     return f"thread ({index % shape[0]}, {index // shape[0] % shape[1]}, {index // (shape[0] * shape[1])})"
 
 
-def explain(
-    fault: Fault, kernel: str, shape: Sequence[int], sites: Sequence[Instruction | None], space: AddressSpace
-) -> KernelFault:
-    """Return the error for a fault in a block of `shape`."""
+def _race(fault: Fault, scene: Scene) -> str:
+    is_shared = fault.flags & _SPACE_MASK == _SHARED
+    address = _address(fault, scene) if scene.checks & Check.ALL else f"at offset {fault.address}"
+    where = f"{'shared' if is_shared else 'global'} memory {address}"
+    first, second = _verb(fault.other_flags), _verb(fault.flags)
+    if fault.kind == b"same value":
+        return f"two writes of the same value to {where}, with nothing to order them"
+    if fault.other_flags & _ASYNC:
+        return f"race on {where}: a {second} that is not ordered after the wait for an asynchronous {first}"
+    if fault.flags & fault.other_flags & _STRONG:
+        return f"race on {where}: a {second} after a {first}, one of whose scopes leaves out the other thread"
+    order = "barrier" if fault.block[:] == fault.other_block[:] else "release and acquire (or fences)"
+    return f"race on {where}: a {second} with no {order} after a {first}"
+
+
+def _other_party(kind: str, fault: Fault, scene: Scene) -> str:
+    thread = _thread(fault.other_thread, scene.shape)
+    if kind in ("race", "same value"):
+        block = f"block {tuple(fault.other_block)}, " * (fault.block[:] != fault.other_block[:])
+        who = "was issued" if fault.other_flags & _ASYNC else f"was by {block}{thread}"
+        return f"\n  the {_verb(fault.other_flags)} {who}{place(scene.code.sites[fault.other_site])}"
+    if kind in ("deadlock", "sync") and fault.other_thread != fault.thread:
+        return f"\n  while {thread} waits{place(scene.code.sites[fault.other_site])}"
+    return ""
+
+
+def explain(fault: Fault, scene: Scene) -> KernelFault:
+    """Return the error for a fault."""
     kind = fault.kind.decode()
+    if kind == "trap" and scene.code.meets_grid and not scene.cooperative:
+        kind = "grid trap"
     code, template = _FAULTS[kind]
     what = template.format(
         **{name: getattr(fault, name) for name in ("address", "size", "limit", "line")},
-        access=_access(fault, space) if "{access}" in template else "",
+        access=f"{_verb(fault.flags)} of {fault.size} bytes {_address(fault, scene)}" if "{access}" in template else "",
+        address_text=_address(fault, scene) if "{address_text}" in template else "",
+        race=_race(fault, scene) if "{race}" in template else "",
         signed=fault.address - (fault.address >> 63 << 64),
         text=[text.value.decode(errors="replace") for text in fault.text],
         verb=_verb(fault.flags),
-        other_verb=_verb(fault.other_flags),
     )
-    message = f"kernel {kernel}: {what}"
+    kernel = f"kernel {kernel_name(scene.symbol)}"
+    message = f"{kernel}: {what}"
     if fault.site:
-        message = f"kernel {kernel}, block {tuple(fault.block)}, {_thread(fault.thread, shape)}: {what}"
-        message += _place(sites[fault.site])
-    if kind == "race" or (kind == "deadlock" and fault.other_thread != fault.thread):
-        other = _thread(fault.other_thread, shape)
-        message += (
-            f"\n  the {_verb(fault.other_flags)} was by {other}" if kind == "race" else f"\n  while {other} waits"
-        )
-        message += _place(sites[fault.other_site])
-    return KernelFault(message, f"CUDA_ERROR_{code}")
+        message = f"{kernel}, block {tuple(fault.block)}, {_thread(fault.thread, scene.shape)}: {what}"
+        message += place(scene.code.sites[fault.site])
+    return KernelFault(message + _other_party(kind, fault, scene), f"CUDA_ERROR_{code}")

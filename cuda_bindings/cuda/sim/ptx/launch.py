@@ -7,10 +7,13 @@ import math
 import os
 from dataclasses import dataclass
 
+from ..checking import Check, Suppression
 from . import limits
 from .errors import PtxError
-from .faults import explain
+from .faults import Scene, explain
+from .findings import REGION_BYTES, Findings, Touched, Use
 from .native import build
+from .places import kernel_name, source_lines
 from .program import Kernel, Module
 from .space import EVERYONE, AddressSpace, Heap
 
@@ -50,9 +53,11 @@ class Launch:
     heap: Heap | None = None
     multiprocessors: int = 1
     workers: int | None = None
-    race_check: bool = False
+    race_check: bool = False  # the same as Check.SHARED_RACE among `checks`
     cluster: tuple[int, int, int] | None = None
     delays_copies: bool = False  # an asynchronous copy happens at the wait that covers it, not when it is issued
+    checks: Check = Check.NONE
+    suppressions: tuple[Suppression, ...] = ()
 
     def __post_init__(self) -> None:
         """Refuse what the run-time library could not survive. A device's own limits are the driver's to check."""
@@ -74,9 +79,10 @@ class Launch:
         if problem:
             raise PtxError(f"cannot launch {self.kernel.name}: {problem}", "CUDA_ERROR_INVALID_VALUE")
 
-    def run(self, space: AddressSpace, interrupt: Interrupt | None = None) -> None:
+    def run(self, space: AddressSpace, interrupt: Interrupt | None = None) -> Findings:
         """Run to the end with the GIL released, or raise `KernelFault`."""
-        code = self.kernel.prepare(self.race_check)
+        checks = self.checks | Check.SHARED_RACE if self.race_check else self.checks
+        code = self.kernel.prepare(checks=checks)
         record = build.Launch(
             kernel=code.address,
             space=space.handle,
@@ -96,8 +102,37 @@ class Launch:
             cooperative=self.cooperative,
             multiprocessors=max(1, self.multiprocessors),
             workers=max(1, min(self.workers or len(os.sched_getaffinity(0)), _MAX_WORKERS)),
-            race_check=self.race_check,
-            delays_copies=self.delays_copies,
+            checks=checks.value,
+            delays_copies=self.delays_copies and not checks & Check.OF_ORDER,  # which report a wrong wait instead
         )
+        scene = Scene(self.kernel.name, self.block, code, space, checks, self.shared_bytes, self.cooperative)
+        findings = Findings()
+        if checks:
+            self._prepare_checks(record, scene, findings)
         if build.runtime().tenon_launch(ctypes.byref(record)):
-            raise explain(record.fault, self.kernel.name, self.block, code.sites, space)
+            raise explain(record.fault, scene)
+        return findings
+
+    def _prepare_checks(self, record: build.Launch, scene: Scene, findings: Findings) -> None:
+        def touched(base: int, use: int, bits: int) -> None:
+            bitmap = ctypes.string_at(bits, REGION_BYTES // 8)
+            findings.footprint.append(Touched(base, Use(use), int.from_bytes(bitmap, "little")))
+
+        bounds = [n for array in scene.shared_arrays for n in (array.offset, array.size)]
+        record.shared_arrays, record.shared_array_count = (ctypes.c_uint32 * len(bounds))(*bounds), len(bounds) // 2
+        record.site_marks = self._site_marks(scene.code)
+        record.warned = build.Warned(lambda fault: findings.warnings.append(str(explain(fault.contents, scene))))
+        record.touched = build.Touched(touched)
+
+    def _site_marks(self, code: build.NativeKernel) -> ctypes.Array[ctypes.c_uint8]:
+        """Return which sites are suppressed. The run-time library adds which have warned."""
+        if self.suppressions not in code.site_marks:
+            name = kernel_name(self.kernel.name)
+            names = self.kernel.name, name, name.partition("<")[0]
+            lines = {each.line for each in self.suppressions if each.covers(*names)}
+            marks = (
+                bool(lines and site and lines & ({line for _, line in source_lines(site)} or {site.line}))
+                for site in code.sites
+            )
+            code.site_marks[self.suppressions] = (ctypes.c_uint8 * len(code.sites))(*marks)
+        return code.site_marks[self.suppressions]

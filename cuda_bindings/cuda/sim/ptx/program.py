@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
+from ..checking import Check
 from . import limits
 from .emit import Plan, emit
 from .errors import PtxError, Unsupported, error_at
@@ -70,7 +71,7 @@ class Kernel:
         self.grid_counts_clusters = "blocksareclusters" in function.directives
         self.target, self.ptx_version = function.unit.target, function.unit.version
         self._make_plan = make_plan
-        self._native: dict[bool, NativeKernel] = {}
+        self._native: dict[Check, NativeKernel] = {}
         self._lock = threading.RLock()
 
     @functools.cached_property
@@ -88,15 +89,16 @@ class Kernel:
         """The size of a thread's local variables."""
         return sum(item.local_variable_bytes for item in self.plan.routines)
 
-    def prepare(self, race_check: bool = False) -> NativeKernel:
+    def prepare(self, race_check: bool = False, *, checks: Check = Check.NONE) -> NativeKernel:
         """Build the kernel's native code, or fetch it from the cache. Raise `PtxError` if it cannot be simulated."""
+        checks |= Check.SHARED_RACE if race_check else Check.NONE
         with self._lock:
-            if race_check not in self._native:
+            if checks not in self._native:
                 for error in (routine.unsupported for routine in self.plan.routines if routine.unsupported):
                     raise Unsupported(f"kernel {self.name} cannot be simulated: {error}")
                 _check_shared(self.plan.routines[0].function, self.shared_bytes)
-                self._native[race_check] = NativeKernel(emit(self.plan, race_check))
-            return self._native[race_check]
+                self._native[checks] = NativeKernel(emit(self.plan, checks))
+            return self._native[checks]
 
 
 class Module:
@@ -192,6 +194,7 @@ class Program:
             routines,
             addresses={routine: self._symbols.function_address(routine.function) for routine in routines},
             shared_offsets={self._symbols.shared_macro(item): placed.get(item, dynamic) for item in shared},
+            shared_variables={self._symbols.shared_macro(item): item for item in shared},
             static_shared_bytes=end - reserved,
             dynamic_shared_offset=dynamic,
             reserved_shared_bytes=reserved,

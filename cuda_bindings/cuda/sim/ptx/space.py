@@ -58,15 +58,35 @@ class AddressSpace:
             raise MemoryError
         weakref.finalize(self, self._runtime.tenon_space_destroy, self.handle).atexit = False
 
-    def map(self, address: int, size: int, label: str, readers: int = EVERYONE, writers: int = EVERYONE) -> None:
-        """Let kernels use a range. `label` names it in their faults. An empty range is ignored."""
+    def map(
+        self,
+        address: int,
+        size: int,
+        label: str,
+        readers: int = EVERYONE,
+        writers: int = EVERYONE,
+        *,
+        unwritten: bool = False,
+    ) -> None:
+        """Let kernels use a range. `label` names it in their faults. An empty range is ignored.
+
+        If it is `unwritten`, the init check must be told of every write to it that a kernel does not make.
+        """
         if not size:
             return
         if not 0 < address < address + size < 1 << 64:
             raise ValueError(f"{size} bytes at {address:#x} are not a range of addresses")
-        status = self._runtime.tenon_map(self.handle, address, size, readers, writers, label.encode(), None)
+        status = self._runtime.tenon_map(self.handle, address, size, readers, writers, label.encode(), None, unwritten)
         if status:
             raise ValueError(f"{size} bytes at {address:#x} overlap a mapped range") if status == 1 else MemoryError
+
+    def mark_written(self, address: int, size: int) -> None:
+        """Tell the init check of a write."""
+        self._runtime.tenon_mark_written(address, size, True)
+
+    def copy_written(self, to: int, from_: int, size: int) -> bool:
+        """Tell the init check of a copy, unless `to` is 0. Return whether any of the source has been written."""
+        return bool(self._runtime.tenon_copy_written(to, from_, size))
 
     def protect(self, address: int, readers: int, writers: int) -> bool:
         """Change who may use the range that starts at `address`. Return whether there is one."""

@@ -7,7 +7,7 @@ from ...cdata import Pointer, Struct, size_of
 from ...errors import CudaError, require, require_flags
 from ..api import entry
 from ..model import allocations
-from ..model.machine import Context
+from ..model.machine import Context, machine
 from ..model.scheduler import Style, poll_until
 from ..model.stream import Stream
 from ..model.work import Work
@@ -40,6 +40,8 @@ class _Word:
         allocations.check_live(self._holders)
         if not self._waits:
             self._word.set(self._value)
+            if self._holders[0].is_watched:
+                machine.space.mark_written(self._word.address, self._modulus.bit_length() // 8)
             return True
         found = self._word.get()
         satisfied = {

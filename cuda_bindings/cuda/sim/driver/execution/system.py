@@ -91,9 +91,10 @@ def switch_profiler() -> None:
 def register_log_callback(function: int, user_data: int, handle: Nullable) -> None:
     require_mapped(function, "the callback")
 
-    def listener(message: str) -> None:
+    def listener(message: str, is_warning: bool) -> None:
         text = os.fsencode(message)
-        _LogCallback(function)(user_data, cu.CU_LOG_LEVEL_ERROR, text, len(text))
+        level = cu.CU_LOG_LEVEL_WARNING if is_warning else cu.CU_LOG_LEVEL_ERROR
+        _LogCallback(function)(user_data, level, text, len(text))
 
     serial = next_serial()
     log.listeners[serial] = listener

@@ -215,4 +215,4 @@ def cuFuncIsLoaded(state: Pointer, function: Function) -> None:
 @entry
 def cuFuncLoad(function: Function) -> None:
     with translated_errors():
-        function.code.prepare(machine.settings.race_check)
+        function.code.prepare(checks=machine.settings.checks)

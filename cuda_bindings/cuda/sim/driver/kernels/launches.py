@@ -14,7 +14,7 @@ from ...errors import CudaError, require
 from ...threads import exclusively
 from ..api import entry
 from ..execution.events import Event, cuEventRecord
-from ..model import allocations, pages
+from ..model import allocations, hazards, log, pages
 from ..model.attributes import MAX_BLOCK, MAX_GRID, MAX_THREADS, MULTIPROCESSORS
 from ..model.enums import members
 from ..model.machine import Context, machine, translated_errors
@@ -58,7 +58,7 @@ class Launch(Work):
         self.cluster = cluster_of(function, {})
         self.check_grid()
         with translated_errors():
-            function.code.prepare(machine.settings.race_check)
+            function.code.prepare(checks=machine.settings.checks)
 
     @staticmethod
     def from_parameters(given: Struct) -> Launch:
@@ -145,11 +145,21 @@ class Launch(Work):
             heap=context.heap,
             multiprocessors=self.multiprocessors,
             workers=settings.workers,
-            race_check=settings.race_check,
+            checks=settings.checks,
+            suppressions=settings.suppressions,
             delays_copies=settings.strict,
         )
         exclusively(allocations.bar_vanished_memory)
-        launch.run(machine.space, context.interrupt)
+        findings = launch.run(machine.space, context.interrupt)
+        if findings.warnings or findings.footprint:
+            exclusively(self._report, findings)
+
+    def _report(self, findings: ptx.Findings) -> None:
+        for warning in findings.warnings:
+            log.warn(warning)
+        if findings.footprint:
+            name = f"kernel {ptx.kernel_name(self.function.code.name)}"
+            hazards.record(hazards.Operation(name, scheduler.current_moment(), self.added_at), findings.footprint)
 
     def describe(self, parameters: Struct) -> None:
         if not self._lent:

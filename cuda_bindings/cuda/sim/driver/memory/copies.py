@@ -9,7 +9,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ..api import entry, entry_for
-from ..model import allocations, pages
+from ..model import allocations, pages, transfers
 from ..model.allocations import Allocation
 from ..model.attributes import MAX_PITCH, PITCH_ALIGNMENT
 from ..model.machine import Context, context_or_current
@@ -115,11 +115,14 @@ class Copy(Work):
             allocations.check_live(side.holders)
             if side.pageable_bytes and not pages.is_mapped(side.address, side.pageable_bytes):
                 raise CudaError(f"a copy uses host memory at {side.address:#x} after it was freed", _ILLEGAL_ADDRESS)
-        if self.destination.is_packed(self.extent) and self.source.is_packed(self.extent):
-            ctypes.memmove(self.destination.address, self.source.address, self.size)
-        else:
-            for to, from_ in zip(self.destination.rows(self.extent), self.source.rows(self.extent), strict=True):
-                ctypes.memmove(to, from_, self.extent[0])
+        is_packed = self.destination.is_packed(self.extent) and self.source.is_packed(self.extent)
+        extent = (self.size, 1, 1) if is_packed else self.extent
+        targets, sources = self.destination.rows(extent), self.source.rows(extent)
+        if transfers.are_checked():
+            sides = transfers.Rows(targets, self.destination.holders), transfers.Rows(sources, self.source.holders)
+            transfers.note_transfer("a copy", self.added_at, extent[0], *sides)
+        for to, from_ in zip(targets, sources, strict=True):
+            ctypes.memmove(to, from_, extent[0])
 
     def stage(self) -> None:
         """Read the source now, so that the program may reuse it."""
@@ -174,9 +177,21 @@ def _side(parameters: Struct, end: str, extent: Extent) -> Side:
 def copy_now(copy: Copy) -> None:
     """Copy as the calls without ``Async`` do. Even they do not wait for a copy between devices."""
     if copy.source.on_host or copy.destination.on_host or any(h.managed for h in copy.destination.holders):
-        default_stream().perform(copy)
+        _copy_with_host(copy)
     else:
         default_stream().submit(copy)
+
+
+def _copy_with_host(copy: Copy) -> None:
+    """An upload from pageable memory may return once its source is staged. Strict mode and the streams check do."""
+    stream = default_stream()
+    to_device = not (copy.destination.on_host or any(h.managed or h.sync_memops for h in copy.destination.holders))
+    if to_device and not copy.source.holders and (scheduler.strict or scheduler.keeps_moments):
+        stream.perform(Work())
+        copy.stage()
+        stream.submit(copy)
+    else:
+        stream.perform(copy)
 
 
 def copy_in(stream: Stream, copy: Copy) -> None:
@@ -221,7 +236,7 @@ def cuMemcpyAsync(destination: int, source: int, size: int, stream: Stream) -> N
 
 @entry
 def cuMemcpyHtoD_v2(destination: int, source: int, size: int) -> None:
-    default_stream().perform(Copy.linear(DEVICE, destination, HOST, source, size))
+    _copy_with_host(Copy.linear(DEVICE, destination, HOST, source, size))
 
 
 @entry

@@ -9,7 +9,7 @@ from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ...ptx.frontend.layout import round_up
 from ..api import entry
-from ..model import allocations, pages
+from ..model import allocations, pages, transfers
 from ..model.access import apply_access
 from ..model.allocations import GRANULE, Allocation, Kind
 from ..model.machine import Context, Device, machine
@@ -83,6 +83,7 @@ class Allocate(MemoryWork):
 
     def run(self) -> None:
         self.allocation.acquire()
+        transfers.note_lifetime("allocates", self.allocation, self.added_at)
 
     def describe(self, parameters: Struct) -> None:
         parameters.update(
@@ -111,7 +112,7 @@ class Free(MemoryWork):
         return super().schedule(context, after)
 
     def run(self) -> None:
-        self.allocation.release()
+        transfers.free_in_order(self.allocation, self.added_at)
 
     def describe(self, parameters: Struct) -> None:
         parameters.dptr = self.allocation.address

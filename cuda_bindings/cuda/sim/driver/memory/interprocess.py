@@ -56,6 +56,7 @@ def _share(allocation: Allocation, tag: bytes) -> bytes:
             contents[:] = view(allocation.address, allocation.size)
         pages.map_file(allocation.address, allocation.size, file)
         allocation.file = file
+        allocation.stop_watching()
     return _handle(tag, allocation.file, allocation.size)
 
 

@@ -9,7 +9,7 @@ from ..._generated import driver as cu
 from ...cdata import Struct
 from ...errors import require
 from ..api import entry
-from ..model import allocations
+from ..model import allocations, transfers
 from ..model.scheduler import Style
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -43,6 +43,9 @@ class Memset(Work):
         if not self.holders:
             return
         allocations.check_live(self.holders)
+        if transfers.are_checked():
+            rows = transfers.Rows([self._address + row * self._pitch for row in range(self._height)], self.holders)
+            transfers.note_transfer("a memset", self.added_at, self._row_bytes, rows)
         first, filled = self._address, len(self._element)
         ctypes.memmove(first, self._element, filled)
         while filled < self._row_bytes:

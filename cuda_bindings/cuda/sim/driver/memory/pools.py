@@ -8,7 +8,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ..api import entry
-from ..model import allocations
+from ..model import allocations, transfers
 from ..model.access import access_flags
 from ..model.machine import Device
 from ..model.pool import REUSE_POLICIES, Pool, current_pool, default_pool, device_place, place_of
@@ -131,12 +131,14 @@ def cuMemAllocFromPoolAsync(result: Pointer, size: int, pool: Pool, stream: Stre
         stream.submit(work)
         result.set(work.allocation.address)
     else:
-        must_wait = scheduler.strict and not stream.blocked_by_capture() and stream.predecessors()
+        is_ordered = (scheduler.strict or scheduler.keeps_moments) and not stream.blocked_by_capture()
+        must_wait = is_ordered and (stream.predecessors() or scheduler.keeps_moments)
         allocation = pool.allocate(size)
         if must_wait:
-            allocation.await_stream(True)
+            allocation.await_stream(not scheduler.keeps_moments)  # the streams check explains an early use better
             arrive = functools.partial(allocation.await_stream, False)
-            stream.enqueue(lambda after: scheduler.submit(stream.context, after, arrive))
+            task = stream.enqueue(lambda after: scheduler.submit(stream.context, after, arrive))
+            transfers.note_lifetime("allocates", allocation, moment=task.moment)
         result.set(allocation.address)
 
 
@@ -151,6 +153,6 @@ def cuMemFreeAsync(address: int, stream: Stream) -> None:
 
     def free(after: list[Task]) -> Task:
         allocation.retire()
-        return scheduler.submit(stream.context, after, allocation.release)
+        return scheduler.submit(stream.context, after, functools.partial(transfers.free_in_order, allocation))
 
     stream.enqueue(free)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from enum import Enum
 from typing import TYPE_CHECKING
 
@@ -11,9 +10,10 @@ from ... import ptx
 from ..._generated import driver as cu
 from ...errors import CudaError
 from ...ptx.frontend.layout import round_up
-from . import pages
+from . import hazards, pages
 from .handles import next_serial
 from .machine import Context, Device, machine
+from .moments import caller_line
 
 if TYPE_CHECKING:
     from .pool import Pool
@@ -32,6 +32,9 @@ class Kind(Enum):
     IMPORTED = "memory of another process"
     ARRAY = "CUDA array"
     VARIABLE = "module variable"
+
+
+_STARTING_UNWRITTEN = (Kind.DEVICE, Kind.POOL, Kind.GRAPH, Kind.ARRAY)
 
 
 class Allocation:
@@ -62,7 +65,7 @@ class Allocation:
         self.writers = readers if writers is None else writers
         self.label = label or kind.value
         self.serial = next_serial()
-        self.origin = _caller()
+        self.origin = caller_line()
         self.on_host = kind in (Kind.PINNED, Kind.REGISTERED)
         self.managed = kind is Kind.MANAGED
         self.flags = 0
@@ -72,6 +75,7 @@ class Allocation:
         self.file: int | None = None  # what backs it, once it is shared with other processes
         self.advice: dict[object, list[tuple[int, int, object]]] = {}
         self.live = False
+        self.is_watched = False  # by the init check
         self.awaits_stream = False  # pool memory whose stream has not reached its allocation
         self._listed = True
         _table.add(address, size, self)
@@ -113,11 +117,19 @@ class Allocation:
 
     def activate(self) -> None:
         """Let kernels use it."""
-        machine.space.map(self.address, self.size, self.label, self.readers, self.writers)
+        is_private = not (self.on_host or self.managed or (self.pool and self.pool.imported))
+        self.is_watched = ptx.Check.INIT in machine.settings.checks and self.kind in _STARTING_UNWRITTEN and is_private
+        machine.space.map(self.address, self.size, self.label, self.readers, self.writers, unwritten=self.is_watched)
         self.live = True
         if self.kind is Kind.REGISTERED:
             _registered.add(self)
             pages.registered.add(self.address, self.size, True)
+
+    def stop_watching(self) -> None:
+        """Count all of it as written, because another process may write it unseen."""
+        if self.is_watched:
+            self.is_watched = False
+            machine.space.mark_written(self.address, self.size)
 
     def protect(self, readers: int, writers: int) -> None:
         self.readers, self.writers = readers, writers
@@ -141,6 +153,8 @@ class Allocation:
         if self.live:
             self.live = False
             machine.space.unmap(self.address)
+            if ptx.Check.STREAMS in machine.settings.checks:
+                hazards.forget(self.address, self.size)
             self.device.free_memory += self.charge
             self.free_storage()
             if self.file is not None:
@@ -215,10 +229,3 @@ def check_live(allocations: tuple[Allocation, ...]) -> None:
         if not allocation.live or allocation.has_vanished():
             reason = f"a copy or memset uses the {allocation.label} at {allocation.address:#x} after it was freed"
             raise CudaError(reason, cu.CUDA_ERROR_ILLEGAL_ADDRESS)
-
-
-def _caller() -> str:
-    frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("cuda.", "numba.", "numba_cuda.")):
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -10,18 +10,24 @@ from collections.abc import Callable
 from ...errors import report
 
 recent: collections.deque[tuple[int, str]] = collections.deque(maxlen=100)  # each with its number
-listeners: dict[int, Callable[[str], None]] = {}
+warnings: collections.deque[str] = collections.deque(maxlen=100)
+listeners: dict[int, Callable[[str, bool], None]] = {}  # each is told whether the message is a warning
 
 
 def next_number() -> int:
     return recent[-1][0] + 1 if recent else 0
 
 
-def record(message: str, *, loud: bool = False) -> None:
+def record(message: str, *, loud: bool = False, is_warning: bool = False) -> None:
     recent.append((next_number(), message))
     show(message, loud=loud)
     for listener in list(listeners.values()):
-        listener(message)
+        listener(message, is_warning)
+
+
+def warn(message: str) -> None:
+    warnings.append(message)
+    record(f"warning: {message}", loud=True, is_warning=True)
 
 
 def show(message: str, *, loud: bool) -> None:

@@ -154,6 +154,7 @@ class Context(Resource):
     def _clear(self) -> None:
         self.active = False
         self.error = 0  # a fault, which every later call returns
+        self.explanation = ""
         self.unreported: str | None = None  # its message, until a call has returned it
         self.resources: dict[Owned, None] = {}
         self.limits = dict(_DEFAULT_LIMITS)
@@ -209,7 +210,8 @@ class Context(Resource):
         if not self.active:
             raise CudaError("the context has been destroyed or reset", cu.CUDA_ERROR_CONTEXT_IS_DESTROYED)
         if self.error:
-            raise CudaError("earlier work in this context failed: destroy or reset it", self.tell_error())
+            reason = "earlier work in this context failed: destroy or reset it"
+            raise CudaError("\n  ".join(filter(None, [reason, self.explanation])), self.tell_error())
         return self
 
     def tell_error(self) -> int:
@@ -224,6 +226,7 @@ class Context(Resource):
 
     def fault(self, error: CudaError) -> None:
         if not self.error:
+            self.explanation = str(error)
             self.unreported = f"{cu.STATUS_NAMES[error.status]}: {error}"
             log.record(self.unreported, loud=True)
         self.abort(error.status)
@@ -266,6 +269,7 @@ class Machine:
         except SettingError as error:
             raise CudaError(str(error), loud=True) from None
         scheduler.strict = self.settings.strict
+        scheduler.keeps_moments = ptx.Check.STREAMS in self.settings.checks
         self.devices = [Device(i, number, self.settings.memory) for i, number in enumerate(self.settings.devices)]
 
     @functools.cached_property

@@ -18,7 +18,7 @@ def clear_faults() -> list[str]:
     for context in [each for each in list(machine.contexts) if each.error]:
         scheduler.wait(context.unfinished)
         unreported += filter(None, [context.unreported])
-        context.error, context.unreported = 0, None
+        context.error, context.explanation, context.unreported = 0, "", None
         context.interrupt.clear()
     return unreported
 

@@ -11,6 +11,7 @@ import collections
 import contextlib
 import itertools
 import queue
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable
@@ -21,6 +22,7 @@ from ... import boundary, threads
 from ..._generated import driver as cu
 from ...errors import CudaError, report
 from ...threads import exclusively, this_thread
+from .moments import Moment
 
 if TYPE_CHECKING:
     from .machine import Context
@@ -54,10 +56,16 @@ class Task:
         self.awaited = False
         self.started = False
         self.finished_at = 0.0
+        self.moment: Moment | None = None  # if streams are checked
 
     @property
     def done(self) -> bool:
         return self.finished_at != 0.0
+
+    @property
+    def is_past(self) -> bool:
+        """Whether later work need not name it. The streams check must see each dependency, met already or not."""
+        return self.done and (not self.moment or self.moment.is_seen)
 
     def follow(self, blocker: Task) -> None:
         self.blockers.add(blocker)
@@ -69,11 +77,18 @@ class Task:
 Tasks = Iterable[Task | None]
 
 
+class _Performing(threading.local):
+    moment: Moment | None = None
+
+
+_performing = _Performing()
+
+
 class Scheduler:
     """Every method needs the lock. A destructor may call them in the middle of each other."""
 
     def __init__(self) -> None:
-        self.strict = False
+        self.strict = self.keeps_moments = False
         self.pending: dict[Task, None] = {}
         self.running: set[Task] = set()
         self._ready: list[Task] = []
@@ -91,17 +106,20 @@ class Scheduler:
     ) -> Task:
         """Arrange for `action` to run after the given tasks. Without one, the task marks a point in time."""
         task = Task(context, action, style)
+        earlier = [each for each in after if each]
+        if self.keeps_moments:
+            task.moment = Moment(each.moment for each in earlier if each.moment)
         self.pending[task] = None
         task.blockers.add(task)  # so that it cannot start before it has them all
-        for blocker in after:
-            if blocker and not blocker.done:
+        for blocker in earlier:
+            if not blocker.done:
                 task.follow(blocker)
         task.blockers.remove(task)
         if not task.blockers:
             self._ready.append(task)
         if context:
             context.last_tasks[task] = None
-            for superseded in [task] if task.done else task.blockers.copy():
+            for superseded in [task, *earlier] if task.is_past else earlier:
                 context.last_tasks.pop(superseded, None)
         if self._ready:
             self._advance()
@@ -111,15 +129,30 @@ class Scheduler:
     def runs_kernels(self) -> bool:
         return any(task.style is Style.DEVICE for task in self.running.copy())
 
+    def current_moment(self) -> Moment:
+        """Return that of the task that this thread is performing, or else one for work that the host does itself."""
+        if _performing.moment:
+            return _performing.moment
+        moment = Moment()
+        moment.see()
+        return moment
+
+    def oldest_moment(self) -> Moment | None:
+        return next((task.moment for task in self.pending), None)
+
     def poll(self, tasks: Tasks) -> bool:
         """Return whether the tasks are done. Asking counts as waiting, so that a polling loop ends in strict mode."""
-        unfinished = [task for task in tasks if task and not task.done]
+        asked = [task for task in tasks if task]
+        unfinished = [task for task in asked if not task.done]
         self.release(unfinished)
+        if not unfinished:
+            _see(asked)
         return not unfinished
 
     def wait(self, tasks: Tasks) -> None:
         forbid_in_callback("wait for the device")
-        unfinished = [task for task in tasks if task and not task.done]
+        awaited = [task for task in tasks if task]
+        unfinished = [task for task in awaited if not task.done]
         if unfinished and this_thread.advancing:  # what it waits for may be the very task that it has interrupted
             reason = "a destructor that runs in the middle of a copy or launch must not wait for the device"
             raise CudaError(reason, cu.CUDA_ERROR_NOT_PERMITTED, loud=True)
@@ -128,6 +161,7 @@ class Scheduler:
             task.awaited = True
             while not task.done:
                 self.pause(0.1)
+        _see(awaited)
 
     def pause(self, seconds: float) -> None:
         """Let work proceed for a while. If a signal handler raises, stop the running kernels and give up."""
@@ -174,6 +208,10 @@ class Scheduler:
             self._advance()
 
     def _start(self, task: Task) -> None:
+        if task.moment:
+            task.moment.start()
+            if task.style in (Style.HOST, Style.NOTIFICATION):  # it may tell the program what has finished
+                task.moment.see()
         if task.style not in (Style.BOOKKEEPING, Style.BRIEF) and self._ensure_worker():
             self._last_progress = time.monotonic()
             self.running.add(task)
@@ -212,7 +250,9 @@ class Scheduler:
         task.finished_at = time.monotonic()
         task.action = None
         del self.pending[task]
-        if task.context:
+        if task.moment and task.style is Style.POLLING:
+            Moment.excuse_started()
+        if task.context and task.is_past:
             task.context.last_tasks.pop(task, None)
         successors, task.successors = task.successors, []
         for successor in successors:
@@ -250,6 +290,14 @@ def forbid_in_callback(attempt: str) -> None:
         raise CudaError(f"a host function must not {attempt}", cu.CUDA_ERROR_NOT_PERMITTED, loud=True)
 
 
+def _see(tasks: list[Task]) -> None:
+    for task in tasks:
+        if task.moment:
+            task.moment.see()
+            if task.context:
+                task.context.last_tasks.pop(task, None)
+
+
 def _age(task: Task) -> int:
     return task.serial
 
@@ -258,6 +306,7 @@ def _perform(task: Task) -> None:
     context = task.context
     if not task.action or (context and context.error and task.style not in (Style.BOOKKEEPING, Style.NOTIFICATION)):
         return
+    outer, _performing.moment = _performing.moment, task.moment
     try:
         task.action()
     except CudaError as fault:
@@ -267,6 +316,8 @@ def _perform(task: Task) -> None:
         report(f"internal error; please report it:\n{traceback.format_exc()}")
         if context:
             context.abort(cu.CUDA_ERROR_UNKNOWN)
+    finally:
+        _performing.moment = outer
 
 
 scheduler = Scheduler()

@@ -106,11 +106,13 @@ class Stream(Resource):
         context = self.context
         tasks = [self.tail, context.barrier, self.green.barrier if self.green else None]
         if self.is_legacy:
-            self._drop_blocking_tails({each: task for each, task in context.blocking_tails.copy().items() if task.done})
+            self._drop_blocking_tails(
+                {each: task for each, task in context.blocking_tails.copy().items() if task.is_past}
+            )
             tasks += context.blocking_tails.values()
         elif self.is_blocking and context.legacy_stream:
             tasks.append(context.legacy_stream.tail)
-        return [task for task in tasks if task and not task.done]
+        return [task for task in tasks if task and not task.is_past]
 
     def submit(self, work: Work) -> Task | None:
         """Add work to the stream, or to the graph that it is being captured into."""
@@ -131,7 +133,7 @@ class Stream(Resource):
         if green := self.green:
             green.tails[self] = tail
         self._drop_blocking_tails(others)
-        if self.is_blocking and not self.is_legacy and not self.tail.done:
+        if self.is_blocking and not self.is_legacy and not self.tail.is_past:
             self.context.blocking_tails[self] = self.tail
         return task
 
@@ -153,9 +155,9 @@ class Stream(Resource):
 
     def destroy(self) -> None:
         super().destroy()
-        if self._green and self.tail and self.tail.done:
+        if self._green and self.tail and self.tail.is_past:
             self._green.tails.pop(self, None)
-        if tail := self.context.blocking_tails.get(self):
+        if (tail := self.context.blocking_tails.get(self)) and not tail.moment:
             scheduler.submit(None, [tail], self._leave_legacy_order)
         if self.capture and self.capture.origin is self:
             self.capture.end()

@@ -12,6 +12,7 @@ from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from .handles import Resource
 from .machine import Context, caller
+from .moments import caller_line
 from .scheduler import Style, Task, scheduler
 
 PLAIN_EDGE = bytes(8)  # a zeroed CUgraphEdgeData
@@ -31,6 +32,7 @@ class Work:
     node_type: ClassVar[int] = cu.CU_GRAPH_NODE_TYPE_EMPTY
     style = Style.BOOKKEEPING
     context: Context | None = None  # where it runs, if not in the context of the stream
+    added_at = ""  # the line that put it into a graph, if streams are checked
 
     def run(self) -> None:
         pass
@@ -135,6 +137,8 @@ class Graph(Resource):
 
     def add(self, work: Work, dependencies: Edges) -> Node:
         work.join(self)
+        if scheduler.keeps_moments:
+            work.added_at = caller_line()
         node = Node(self, work)
         for parent, edge in dependencies.items():
             node.follow(parent, edge)

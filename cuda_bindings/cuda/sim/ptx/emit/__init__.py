@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...checking import Check
 from ..frontend.syntax import Instruction
 from ..lowering.ir import Block, Routine
 from ..passes.lockstep import find_lockstep
@@ -12,9 +13,10 @@ from ..passes.regions import find_regions
 from ..passes.strides import find_strides
 from .frame import Frame
 from .region import RegionWriter
+from .shared_arrays import SharedArray, shared_arrays, spread
 from .tables import Plan, Tables
 
-__all__ = ["Plan", "Source", "emit"]
+__all__ = ["Plan", "SharedArray", "Source", "emit"]
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,19 @@ class Source:
     text: str
     sites: Sequence[Instruction | None]
     statements: int
+    shared_arrays: Sequence[SharedArray]
 
 
-def emit(plan: Plan, race_check: bool) -> Source:
+def emit(plan: Plan, checks: Check) -> Source:
     """Return the C for a kernel."""
-    tables = Tables(plan, race_check)
+    plan = spread(plan) if Check.BOUNDS in checks else plan
+    tables = Tables(plan, checks)
     lines = [f"#define {macro} {offset}u" for macro, offset in plan.shared_offsets.items()]
+    lines.append(f"#define PRODUCT_REGISTERS {tables.observers.product_registers}")
     for routine in plan.routines:
         lines += _routine(tables, routine)
     lines += tables.definitions()
-    return Source("\n".join(lines) + "\n", tables.sites, tables.statements)
+    return Source("\n".join(lines) + "\n", tables.sites, tables.statements, shared_arrays(plan))
 
 
 def _routine(tables: Tables, routine: Routine) -> Iterator[str]:

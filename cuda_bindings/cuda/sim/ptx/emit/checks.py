@@ -54,7 +54,8 @@ class Checks:
         for op in ops:
             if op in groups:
                 yield self._check(groups[op], pointers)
-            code = op.code.replace("SITE", str(self._tables.site(op.source))) if op.calls_runtime else op.code
+            code = self._tables.observers.before(op) + op.code
+            code = code.replace("SITE", str(self._tables.site(op.source))) if "SITE" in code else code
             yield f"{{{pointers.get(op, '')}{code}}}"
 
     def _check(self, group: _Group, pointers: dict[Op, str]) -> str:
@@ -65,13 +66,10 @@ class Checks:
         by_offset = space in ("shared", "local")
         for index, (op, access) in enumerate(group):
             delta, flags = access.offset - lowest, access.flags
-            site = tables.site(
-                op.source, f"{{{delta}, {access.size}, {access.extent}, {flags}, {len(group) - 1 - index}}}"
-            )
+            row = f"{delta}, {access.size}, {access.extent}, {flags}, {len(group) - 1 - index}"
+            site = tables.site(op.source, f"{{{row}{tables.observers.site_fields(op)}}}")
             pointers[op] = f"char *p = {f'{space} + ' if by_offset else '(char *)'}a{leader} + {delta}; "
-            if tables.race_check and space in ("shared", "generic"):
-                flags += " | ACCESS_RELEASE" * (bool(access.ordering) and access.writes and tables.releases)
-                pointers[op] += f"if (shared_bytes) tenon_race(b, t, {site}, p, {access.extent}, {flags}); "
+            pointers[op] += tables.observers.access(op, access, site)
         address = f"(u64){first.base} + {lowest % (1 << 64)}ull"
         if by_offset:
             span = max(access.offset + access.extent for _, access in group) - lowest

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ...checking import Check
 from ..frontend.layout import round_up
-from ..frontend.syntax import Instruction
+from ..frontend.syntax import Declaration, Instruction
 from ..lowering.ir import Block, Routine
+from .observers import Observers, is_aligned_barrier
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Plan:
     routines: Sequence[Routine]
     addresses: Mapping[Routine, int]
     shared_offsets: Mapping[str, int]  # by macro
+    shared_variables: Mapping[str, Declaration]  # the same
     static_shared_bytes: int
     dynamic_shared_offset: int
     reserved_shared_bytes: int
@@ -26,11 +29,10 @@ class Plan:
 class Tables:
     """What accumulates while the routines of one kernel are written."""
 
-    def __init__(self, plan: Plan, race_check: bool) -> None:
-        self.plan, self.race_check = plan, race_check
+    def __init__(self, plan: Plan, checks: Check) -> None:
+        self.plan, self.observers = plan, Observers(plan.routines, checks)
         self.numbers = {routine.function: number for number, routine in enumerate(plan.routines)}
         self.suspends = any(block.suspends for block in plan.routines[0].blocks)
-        self.releases = any(routine.releases for routine in plan.routines)
         self.sites: list[Instruction | None] = [None]
         self.windows = self.statements = 0
         self.loops = False
@@ -58,7 +60,9 @@ class Tables:
         self._point_rows.append(f"{{{runs[routine.blocks[0]]}, WAIT_STEP, 0, 0}}")
         for block in routine.blocks:
             if block.suspends:
-                site = self.site(block.control.source)
+                site = self.site(
+                    block.control.source, f"{{.is_aligned = {is_aligned_barrier(block.control.source):d}}}"
+                )
                 self._point_rows.append(f"{{{runs[block.targets[0]]}, {', '.join(block.wait)}, {site}}}")
 
     def definitions(self) -> Iterator[str]:
@@ -82,6 +86,7 @@ class Tables:
             "local_alignment": self._alignment,
             "shared_bytes": plan.dynamic_shared_offset,
             "reserved_shared_bytes": plan.reserved_shared_bytes,
+            "product_registers": "PRODUCT_REGISTERS",
             "callee_frame_bytes": "0" + "".join(f" + sizeof(Frame{n})" for n in range(1, len(plan.routines))),
             "callee_local_bytes": sum(map(self.local_bytes, callees)),
             "suspends": int(self.suspends),

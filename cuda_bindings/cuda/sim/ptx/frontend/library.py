@@ -43,7 +43,7 @@ _FUNCTIONS = {
             @p bra done;
             mul.lo.u32 x, %nctaid.y, %nctaid.z;
             mul.wide.u32 blocks, x, %nctaid.x;
-            atom.global.add.u64 goal, [handle+8], 1;
+            atom.release.gpu.global.add.u64 goal, [handle+8], 1;
             div.u64 goal, goal, blocks;
             mad.lo.u64 goal, goal, blocks, blocks;
         poll:

@@ -120,7 +120,7 @@ class _Parser(Operands):
         if text.startswith(source_lines.PRAGMA):
             numbers = map(int, re.findall(r"[0-9]{1,20}", text))
             for line, file, source_line in zip(numbers, numbers, numbers, strict=False):
-                self.unit.locations[line] = Location(file, source_line, None)
+                self.unit.locations[line] = Location(file, source_line, self.unit.locations.get(line))
         elif counted := re.fullmatch(cubin.REGISTERS_PRAGMA + r" (\S+) ([0-9]{1,3})", text):
             self.unit.register_counts[counted[1]] = int(counted[2])
 
@@ -131,19 +131,19 @@ class _Parser(Operands):
 
     def source_location(self) -> None:
         position = self.count(), self.count(), self.count()
-        outermost = None
+        inlined_at = None
         while self.accept(","):
             if self.name() == "inlined_at":
                 caller = self.count(), self.count(), self.count()
-                outermost = self.call_sites.get(caller) or Location(caller[0], caller[1], None)
+                inlined_at = Location(caller[0], caller[1], self.call_sites.get(caller))
             else:
                 self.name()
                 self.offset()
-        if outermost:
-            self.call_sites[position] = outermost
+        if inlined_at:
+            self.call_sites[position] = inlined_at
         else:
             self.call_sites.pop(position, None)
-        self.location = Location(position[0], position[1], outermost)
+        self.location = Location(position[0], position[1], inlined_at)
 
     def declare(self, scope: Scope, name: str, item: Declaration | Label | Prototype | Function) -> None:
         earlier = scope.names.get(name)

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 from cuda.toolchain.elf import Section
 
-PRAGMA = "source_lines"  # followed by triples: a line of PTX, a file's number and a line in that file
+PRAGMA = "source_lines"
+# It is followed by triples: a line of PTX, a file's number and a line in that file. Calls that were inlined come first.
 _COPY, _ADVANCE_ADDRESS, _ADVANCE_LINE, _SET_FILE, _CONSTANT_ADVANCE, _FIXED_ADVANCE = 1, 2, 3, 4, 8, 9
-_END_SEQUENCE, _SET_ADDRESS = 1, 2
+_END_SEQUENCE, _SET_ADDRESS, _INLINED_CALL = 1, 2, 0x90
+_MAX_INLINING = 64
 _RELOCATIONS = {9: struct.Struct("<QQ"), 4: struct.Struct("<QQq")}
 
 
@@ -24,6 +26,7 @@ class _Row(NamedTuple):
     address: int
     file: str
     line: int
+    inlined_at: tuple[tuple[str, int], ...]  # outermost first
 
 
 class _Reader:
@@ -67,18 +70,25 @@ def _unit_rows(reader: _Reader, relocations: dict[int, tuple[int, int]]) -> Iter
         raise ValueError
     reader.at = start
     symbol, address, file, line = 0, 0, 1, 1
+    sequence: list[_Row] = []
+    calls: tuple[tuple[str, int], ...] = ()
     while reader.at < end:
         opcode = reader.fixed(1)
         if opcode >= len(operand_counts) or opcode == _COPY:
             if opcode != _COPY:
                 steps, lines = divmod(opcode - len(operand_counts), line_range)
                 address, line = address + unit * steps, line + line_base + lines
-            yield _Row(symbol, address, files[file] if file < len(files) else "", line)
+            sequence.append(_Row(symbol, address, files[file] if file < len(files) else "", line, calls))
+            yield sequence[-1]
         elif opcode == 0:
             after = reader.variable() + reader.at
             extended = reader.fixed(1)
             if extended == _END_SEQUENCE:
-                symbol, address, file, line = 0, 0, 1, 1
+                symbol, address, file, line, sequence, calls = 0, 0, 1, 1, [], ()
+            elif extended == _INLINED_CALL:  # NVIDIA's own: it gives the row of the call, counted from 1
+                number = reader.variable()
+                call = sequence[number - 1] if 0 < number <= len(sequence) else None
+                calls = (*call.inlined_at[: _MAX_INLINING - 1], (call.file, call.line)) if call else ()
             elif extended == _SET_ADDRESS:
                 symbol, addend = relocations.get(reader.at, (0, 0))
                 address = reader.fixed(8) + addend
@@ -132,8 +142,9 @@ def unescaped(file: str) -> str:
 
 
 def _directives(lines: dict[int, _Row]) -> str:
-    numbers = {file: number for number, file in enumerate(dict.fromkeys(row.file for row in lines.values()), 1)}
-    triples = " ".join(f"{line} {numbers[row.file]} {row.line}" for line, row in lines.items())
+    places = [(in_ptx, *place) for in_ptx, row in lines.items() for place in (*row.inlined_at, (row.file, row.line))]
+    numbers = {file: number for number, file in enumerate(dict.fromkeys(file for _, file, _ in places), 1)}
+    triples = " ".join(f"{in_ptx} {numbers[file]} {line}" for in_ptx, file, line in places)
     unquotable = str.maketrans('"\\\n', "'/ ")
     files = "".join(f'.file {number} "{unescaped(file).translate(unquotable)}"\n' for file, number in numbers.items())
     return f'\n{files}.pragma "{PRAGMA} {triples}";\n'

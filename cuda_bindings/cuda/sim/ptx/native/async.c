@@ -36,7 +36,8 @@ static Queue *group_queue(Block *b, u32 t, u32 queue) {
 }
 
 static u64 *mbarrier_of(WHERE, const Async *operation) {
-    return (u64 *)tenon_access(b, t, site, operation->mbarrier, 8, 8, ACCESS_WRITE | ACCESS_STRONG | ACCESS_MBARRIER);
+    u32 flags = ACCESS_WRITE | ACCESS_UPDATE | ACCESS_STRONG | ACCESS_MBARRIER;
+    return (u64 *)tenon_access(b, t, site, operation->mbarrier, 8, 8, flags);
 }
 
 static void copy_bytes(WHERE, const Async *operation) {
@@ -44,10 +45,10 @@ static void copy_bytes(WHERE, const Async *operation) {
     if (size % alignment) tenon_fault(b, t, site, "bulk size");
     if (!size) return;
     u32 writing = operation->to_space | ACCESS_WRITE | (operation->reduction ? ACCESS_STRONG : 0);
-    char *to = tenon_access(b, t, site, operation->to, size, alignment, writing);
     const char *from = operation->details;
     if (operation->kind == ASYNC_COPY && read_size)
         from = tenon_access(b, t, site, operation->from, read_size, alignment, operation->from_space);
+    char *to = tenon_access(b, t, site, operation->to, size, alignment, writing);
     if (read_size) store_bytes(to, from, read_size, operation->reduction, operation->format);
     memset(to + read_size, 0, size - read_size);
 }
@@ -80,11 +81,14 @@ static void complete_queued(Block *b, Queue *queue, Pending *previous) {
 
 void tenon_issue(WHERE, const Async *operation) {
     Block *holder = b;
-    if (operation->queue == QUEUE_MBARRIER && !(holder = owner_of(b, (u64)mbarrier_of(b, t, site, operation))))
-        tenon_fault(b, t, site, "mbarrier");
+    const u64 *barrier = operation->queue == QUEUE_MBARRIER ? mbarrier_of(b, t, site, operation) : NULL;
+    if (barrier && !(holder = owner_of(b, (u64)barrier))) tenon_fault(b, t, site, "mbarrier");
+    if (barrier) order_signal(b, t, barrier, operation->kind == ASYNC_ARRIVAL);
     if (!launch_of(b)->delays_copies) {
-        if (operation->kind != ASYNC_PRODUCT) complete(b, t, site, operation);
-        return;
+        if (operation->kind == ASYNC_PRODUCT) return;
+        begin_async(b, t, operation->queue, barrier);
+        complete(b, t, site, operation);
+        return end_async(b);
     }
     Queue *queue = operation->queue == QUEUE_MBARRIER ? &queues_of(holder)->signalling
                                                       : group_queue(b, t, operation->queue);
@@ -110,11 +114,13 @@ void tenon_multicast(WHERE, const Async *operation, u32 ranks) {
 }
 
 void tenon_commit(Block *b, u32 t, u32 queue) {
+    order_commit(b, t, queue);
     if (launch_of(b)->delays_copies) queues_of(b)->groups[t][queue].committed++;
 }
 
 /* Completes the thread's committed groups, all but the newest few. */
 void tenon_await(Block *b, u32 t, u32 queue, u32 newest) {
+    order_await(b, t, queue, newest);
     if (!b->schedule->queues) return;
     Queue *waiting = group_queue(b, t, queue);
     u64 committed = b->schedule->queues->groups[t][queue].committed;

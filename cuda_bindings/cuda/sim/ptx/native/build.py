@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import platform
+import re
 import tempfile
 import threading
 import weakref
@@ -72,10 +73,14 @@ class Fault(ctypes.Structure):
         ("kind", c_char_p),
         *_fields(c_uint64, "address size limit"),
         *_fields(c_uint32, "flags site thread"),
-        ("block", c_uint32 * 3),
+        *_fields(c_uint32 * 3, "block other_block"),
         *_fields(c_uint32, "other_site other_thread other_flags line"),
         ("text", c_char * 512 * 3),
     ]
+
+
+Warned = ctypes.CFUNCTYPE(None, ctypes.POINTER(Fault))
+Touched = ctypes.CFUNCTYPE(None, c_uint64, c_uint32, c_void_p)
 
 
 class Launch(ctypes.Structure):
@@ -88,7 +93,11 @@ class Launch(ctypes.Structure):
         *_fields(c_uint64, "parameter_bytes access stack_bytes"),
         *_fields(c_uint32 * 3, "grid block cluster"),
         *_fields(c_uint32, "is_explicit_cluster dynamic_shared_bytes cooperative multiprocessors workers"),
-        *_fields(c_uint32, "race_check delays_copies"),
+        *_fields(c_uint32, "checks delays_copies shared_array_count"),
+        ("shared_arrays", ctypes.POINTER(c_uint32)),
+        ("site_marks", ctypes.POINTER(c_uint8)),
+        ("warned", Warned),
+        ("touched", Touched),
         ("fault", Fault),
     ]
 
@@ -96,7 +105,9 @@ class Launch(ctypes.Structure):
 _PROTOTYPES: dict[str, tuple[type | None, ...]] = {
     "space_create": (c_void_p,),
     "space_destroy": (None, c_void_p),
-    "map": (c_int, c_void_p, c_uint64, c_uint64, c_uint64, c_uint64, c_char_p, c_void_p),
+    "map": (c_int, c_void_p, c_uint64, c_uint64, c_uint64, c_uint64, c_char_p, c_void_p, c_int),
+    "mark_written": (None, c_uint64, c_uint64, c_int),
+    "copy_written": (c_int, c_uint64, c_uint64, c_uint64),
     "unmap": (c_int, c_void_p, c_uint64),
     "protect": (c_int, c_void_p, c_uint64, c_uint64, c_uint64),
     "nearest": (c_int, c_void_p, c_uint64, c_void_p, c_void_p, c_uint64),
@@ -160,8 +171,8 @@ def _open(path: Path, mode: int) -> ctypes.CDLL:
 @functools.cache
 def _runtime() -> ctypes.CDLL:
     # One translation unit builds in half the time, and its text is its whole cache key.
-    parts = [(_RUNTIME / "runtime.h").read_text().replace('#include "kernel.h"', _kernel_header())]
-    parts += (path.read_text().replace('#include "runtime.h"', "") for path in sorted(_RUNTIME.glob("*.c")))
+    paths = [*(_RUNTIME / f"{name}.h" for name in ("kernel", "runtime", "check")), *sorted(_RUNTIME.glob("*.c"))]
+    parts = [re.sub('#include ".*"', "", path.read_text()) for path in paths]
     with _building():
         key, build = _recipe("\n".join(parts), ("-O2", "-pthread"), "m")
         library = _open(toolchain.cached_file("sim", key, ".so", build), ctypes.RTLD_GLOBAL)
@@ -207,5 +218,7 @@ class NativeKernel:
         with _building():
             library = _load_kernel(source)
         self.address = ctypes.addressof(c_char.in_dll(library, "kernel"))
-        self.sites = source.sites
+        self.sites, self.shared_arrays = source.sites, source.shared_arrays
+        self.meets_grid = "b->workspace" in source.text
+        self.site_marks: dict[object, ctypes.Array[c_uint8]] = {}  # what is suppressed or has warned, by suppressions
         weakref.finalize(self, ctypes.CDLL(None).dlclose, c_void_p(library._handle)).atexit = False

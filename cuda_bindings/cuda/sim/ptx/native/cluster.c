@@ -19,10 +19,7 @@ void fill_cluster(Worker *worker, Cluster *cluster) {
         b->schedule->cluster = cluster;
         cluster->blocks[cluster->count++] = b;
         if (cluster->shared) b->shared = cluster->shared + ((u64)b->rank << RANK_SHIFT);
-        if (grid->launch->race_check && b->shared_bytes) {
-            b->schedule->races = create_races(grid->threads, b->shared_bytes);
-            if (!b->schedule->races) out_of_memory(worker);
-        }
+        if (grid->launch->checks) create_watch(b);
     }
 }
 
@@ -56,7 +53,10 @@ Block *owner_of(Block *b, u64 address) {
 
 int tenon_is_cluster_shared(Block *b, u64 address) { return owner_of(b, address) != NULL; }
 
-void tenon_cluster_arrive(Block *b, u32 t) { b->threads[t].cluster_arrivals++; }
+void tenon_cluster_arrive(Block *b, u32 t) {
+    b->threads[t].cluster_arrivals++;
+    order_cluster_arrival(b, t);
+}
 
 /* How many times every thread that has not exited has arrived at the cluster's barrier. */
 static u32 completed_rounds(const Cluster *cluster) {
@@ -83,7 +83,7 @@ static void release_cluster(Cluster *cluster) {
                 warp->at_cluster &= ~(1u << lane);
                 warp->ready |= 1u << lane;
                 cluster->changes++;
-                order_block(b);
+                order_cluster_wait(b, 32 * w + lane);
             }
         }
     }
@@ -95,6 +95,7 @@ Progress advance_cluster(Cluster *cluster) {
     u32 stuck = 0;
     EACH_BIT(rank, cluster->running) {
         Progress progress = advance_block(cluster->blocks[rank]);
+        end_checks(cluster->blocks[rank]);
         stuck |= (u32)(progress == STUCK) << rank;
         if (progress != FINISHED) continue;
         cluster->running &= ~(1u << rank);

@@ -57,13 +57,14 @@ u64 tenon_aligned_malloc(WHERE, u64 size, u64 alignment) {
     Heap *heap = launch_of(b)->heap;
     if (!heap || __builtin_popcountll(alignment) != 1) return 0;
     u64 limit = LOAD(heap->limit), address = 0;
+    int is_watched = !!(launch_of(b)->checks & CHECK_INIT);
     size = MAX(size, 1), alignment = MAX(alignment, HEAP_ALIGNMENT);
     if (size > limit || alignment > limit) return 0;
     pthread_mutex_lock(&heap->lock);
     Chunk *chunk = heap->used + size <= limit ? spare_chunk(heap, size + alignment - HEAP_ALIGNMENT) : NULL;
     if (chunk) {
         chunk->address = ((u64)chunk + HEAP_GAP + alignment - 1) & -alignment;
-        if (!tenon_map(heap->space, chunk->address, size, ~0ull, ~0ull, HEAP_LABEL, chunk)) {
+        if (!tenon_map(heap->space, chunk->address, size, ~0ull, ~0ull, HEAP_LABEL, chunk, is_watched)) {
             heap->free[chunk->class] = chunk->next_free;
             heap->used += chunk->size = size;
             address = (u64)memset((char *)chunk->address, FRESH_BYTE, size);
@@ -94,6 +95,9 @@ static int free_block(Heap *heap, u64 address) {
 void tenon_free(WHERE, u64 address) {
     Heap *heap = launch_of(b)->heap;
     if (!address) return;
+    Range range;
+    if (heap && b->schedule->watch && find_range(heap->space, address, &range) && range.owner)
+        forget_accesses(b, range.start, range.size);
     if (!heap || !free_block(heap, address)) raise_fault(b, t, site, &(Fault){.kind = "free", .address = address});
     forget_ranges(0);
     tenon_attend(b);

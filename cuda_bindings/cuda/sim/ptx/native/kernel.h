@@ -52,6 +52,9 @@ enum {
 };
 enum { SPACE_GENERIC, SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL, SPACE_MASK = 3 };
 enum { ACCESS_WRITE = 4, ACCESS_STRONG = 8, ACCESS_RELEASE = 16, ACCESS_MBARRIER = 32 };
+/* Only the optional checks tell these apart. An update depends on what was there, and the scope is else the GPU. */
+enum { ACCESS_ACQUIRE = 64, ACCESS_ATOMIC = 128, ACCESS_UPDATE = 256, ACCESS_CTA = 512, ACCESS_CLUSTER = 1024 };
+enum { ACCESS_ASYNC = 2048 };
 enum { ROUND_RN, ROUND_RZ, ROUND_RM, ROUND_RP, ROUND_RNA };
 enum { DIRECTED_ADD, DIRECTED_MUL, DIRECTED_FMA, DIRECTED_DIV, DIRECTED_SQRT };
 enum {
@@ -73,8 +76,14 @@ typedef struct Block Block;
 /* A place where threads resume. `run` takes threads [first, end) from there to their next suspension. */
 typedef struct { void (*run)(Block *, u64 first, u64 end); u8 wait, operation; u32 site; } Point;
 
-/* An instruction that can fault. A memory access is checked together with the `followers` after it. */
-typedef struct { u32 offset; u8 alignment, size, flags, followers; } Site;
+/* An instruction that can fault. A memory access is checked together with the `followers` after it.
+ * The rest is for the optional checks: emit/observers.py describes it. */
+typedef struct {
+    u32 offset;
+    u8 alignment, size, flags, followers;
+    u32 unused, computed;
+    u8 before, after, is_aligned;
+} Site;
 
 /* The addresses that a site may use without asking again: `count` aligned ones, from `low`. */
 typedef struct { u64 low, count; } Window;
@@ -129,6 +138,7 @@ typedef struct {
     const Callee *callees;
     u32 window_count, callee_count;
     u32 frame_bytes, lockstep_bytes, local_bytes, local_alignment, shared_bytes, reserved_shared_bytes;
+    u32 product_registers;
     u64 callee_frame_bytes, callee_local_bytes;
     u8 suspends, grows_stack, loops, multiplies, meets_cluster;
 } Kernel;
@@ -143,7 +153,7 @@ struct Block {
     char *shared, *frames, *lockstep, *locals, *stacks;
     s64 shared_bytes;
     u64 local_stride, stack_stride;
-    u32 *state;
+    u32 *state, *product_times;
     Thread *threads;
     Fragments *fragments;
     const volatile int *attention;
@@ -159,7 +169,14 @@ FATAL void tenon_outside(WHERE, u64 address, u64 limit);
 FATAL void tenon_fault(WHERE, const char *kind);
 FATAL void tenon_assert(WHERE, u64 message, u64 file, u32 line, u64 function);
 char *tenon_access(WHERE, u64 address, u32 size, u32 alignment, u32 flags);
-void tenon_race(WHERE, const char *pointer, u32 size, u32 flags);
+void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags);
+void tenon_read_shared(WHERE, const char *pointer);
+void tenon_write_shared(WHERE, const char *pointer);
+void tenon_read_global(WHERE, const char *pointer);
+void tenon_write_global(WHERE, const char *pointer);
+void tenon_fence(Block *b, u32 t, u32 flags);
+u32 tenon_product_time(Block *b, u32 t);
+void tenon_use_product(WHERE, u32 time);
 u64 tenon_constant(Block *b, u64 address);
 int tenon_is_constant(Block *b, u64 address);
 u32 tenon_callee(WHERE, u64 address, u32 signature);

@@ -151,6 +151,7 @@ static void *work(void *grid) {
     if (worker.output) flush_output(&worker);
     for (u64 i = 0; i < worker.allocated; i++) destroy_cluster(worker.clusters[i]);
     free(worker.clusters);
+    destroy_checker(worker.checker);
     fesetenv(&callers);
     return NULL;
 }
@@ -196,6 +197,7 @@ int tenon_launch(Launch *launch) {
     memcpy(grid.parameters, launch->parameters, launch->parameter_bytes);
     u64 worthwhile = THREADS_WORTH_A_WORKER / (threads * cluster_blocks);
     u64 workers = MIN(launch->kernel->loops ? grid.clusters : 1 + grid.clusters / worthwhile, launch->workers);
+    if (launch->checks & CHECKS_OF_GLOBAL) workers = 1; /* so that one checker sees every access */
     grid.chunk = MAX(1, MIN(grid.clusters / (64 * workers), worthwhile));
     run_grid(&grid, workers);
     free(grid.parameters);

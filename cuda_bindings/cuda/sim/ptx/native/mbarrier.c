@@ -13,13 +13,12 @@ u64 tenon_mbarrier_update(Block *b, u64 *barrier, u32 arrivals, u32 drop, u32 by
     const u64 before = *barrier;
     u64 pending = (before - arrivals) & COUNT_FIELD, awaited = ((before >> 40) + bytes) & COUNT_FIELD;
     u64 expected = ((before >> 20) - (drop ? arrivals : 0)) & COUNT_FIELD;
-    Block *owner = owner_of(b, (u64)barrier);
     b->schedule->cluster->changes++;
     if (pending || awaited) {
         *barrier = (before & PHASE_BIT) | awaited << 40 | expected << 20 | pending;
     } else {
         *barrier = (~before & PHASE_BIT) | expected << 20 | expected;
-        if (owner) order_block(owner);
+        order_phase(b, barrier);
     }
     return before;
 }
@@ -28,5 +27,6 @@ u64 tenon_mbarrier_update(Block *b, u64 *barrier, u32 arrivals, u32 drop, u32 by
 int tenon_mbarrier_test(Block *b, u32 t, u64 *barrier, u32 parity) {
     while (*barrier >> 63 == parity)
         if (!complete_next(b, barrier)) return 0;
+    order_phase_wait(b, t, barrier);
     return 1;
 }

@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +33,14 @@ static inline u64 round_up(u64 size, u64 alignment) { return (size + alignment -
 
 enum { MAX_WARPS = 32, MAX_CLUSTER_BLOCKS = 16, WARPGROUP = 128, BARRIERS = 16, FREED_RANGES = 256, RECENT = 4 };
 
-typedef struct { u64 start, size, readers, writers; char *label; void *owner; } Range;
+typedef struct { u64 start, size, readers, writers; char *label; void *owner; int starts_unwritten; } Range;
+
+enum { /* as Check in checking.py */
+    CHECK_RACE = 1, CHECK_INIT = 2, CHECK_BOUNDS = 4, CHECK_SYNC = 8, CHECK_ASYNC = 16, CHECK_STREAMS = 32,
+    CHECK_SHARED_RACE = 64,
+    CHECKS_OF_ORDER = CHECK_RACE | CHECK_ASYNC | CHECK_SHARED_RACE,
+    CHECKS_OF_GLOBAL = CHECK_RACE | CHECK_ASYNC | CHECK_INIT | CHECK_STREAMS,
+};
 
 enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT };
 enum { MODE_WRAP, MODE_CLAMP, MODE_MIRROR, MODE_BORDER };
@@ -58,7 +66,7 @@ typedef struct Heap Heap;
 typedef struct { /* ctypes */
     const char *kind;
     u64 address, size, limit;
-    u32 flags, site, thread, block[3], other_site, other_thread, other_flags, line;
+    u32 flags, site, thread, block[3], other_block[3], other_site, other_thread, other_flags, line;
     char text[3][512];
 } Fault;
 
@@ -71,7 +79,12 @@ typedef struct { /* ctypes */
     const u64 *symbols, *constants; /* the address and size of each constant variable, and then a zero */
     u64 parameter_bytes, access, stack_bytes;
     u32 grid[3], block[3], cluster[3], is_explicit_cluster;
-    u32 dynamic_shared_bytes, cooperative, multiprocessors, workers, race_check, delays_copies;
+    u32 dynamic_shared_bytes, cooperative, multiprocessors, workers, checks, delays_copies;
+    u32 shared_array_count;
+    const u32 *shared_arrays; /* the offset and size of each */
+    u8 *site_marks;
+    void (*warned)(const Fault *fault);
+    void (*touched)(u64 base, u32 use, const u64 *bits);
     Fault fault;
 } Launch;
 
@@ -102,6 +115,7 @@ typedef struct Worker {
     Grid *grid;
     Cluster **clusters; /* the first `running` are unfinished; the rest are kept for reuse */
     u64 running, allocated, next_cluster, end_cluster;
+    struct Checker *checker;
     FILE *output;
     char *output_text;
     size_t output_size;
@@ -121,7 +135,7 @@ typedef struct Schedule {
     Range recent[RECENT];
     u32 next_recent;
     Texture textures[RECENT];
-    struct Races *races;
+    struct Watch *watch; /* NULL unless checks are asked for */
     struct Queues *queues; /* NULL unless asynchronous operations have been delayed */
     u64 mapped_bytes;
 } Schedule;
@@ -154,7 +168,8 @@ INTERNAL Block *owner_of(Block *b, u64 address);
 INTERNAL int find_range(Space *space, u64 address, Range *found);
 INTERNAL int remove_range(Space *space, u64 start);
 INTERNAL int find_texture(Space *space, u64 handle, Texture *found);
-int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const char *label, void *owner);
+int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const char *label, void *owner,
+              int starts_unwritten);
 
 /* schedule.c */
 INTERNAL void start_block(Block *b);
@@ -175,14 +190,29 @@ INTERNAL void multiply(Block *b, u32 first, u32 site);
 INTERNAL void revisit_factors(WHERE, const Fragments *operands);
 INTERNAL void move_matrices(Block *b, u32 first, const Point *point);
 
-/* race.c */
-INTERNAL struct Races *create_races(u32 threads, u64 shared_bytes);
-INTERNAL void destroy_races(struct Races *races);
+/* check_*.c. All but `create_watch` and `begin_checks` do nothing in a launch without checks. */
+INTERNAL void create_watch(Block *b);
+INTERNAL void destroy_watch(struct Watch *watch);
+INTERNAL void destroy_checker(struct Checker *checker);
+INTERNAL void begin_checks(Block *b);
+INTERNAL void end_checks(Block *b);
+INTERNAL void forget_accesses(Block *b, u64 start, u64 size);
+INTERNAL void check_meeting(Block *b, u32 warp, int is_first);
 INTERNAL void order_block(Block *b);
 INTERNAL void order_lanes(Block *b, u32 first, u32 lanes);
 INTERNAL void order_reads(Block *b, u32 first, u32 lanes);
 INTERNAL void order_arrival(Block *b, u32 barrier, u32 warp);
 INTERNAL void order_release(Block *b, u32 barrier, u32 warps);
+INTERNAL void order_cluster_arrival(Block *b, u32 t);
+INTERNAL void order_cluster_wait(Block *b, u32 t);
+INTERNAL void begin_async(Block *b, u32 t, u32 queue, const u64 *barrier);
+INTERNAL void end_async(Block *b);
+INTERNAL void order_signal(Block *b, u32 t, const u64 *barrier, int covers_copies);
+INTERNAL void order_phase(Block *b, const u64 *barrier);
+INTERNAL void order_phase_wait(Block *b, u32 t, const u64 *barrier);
+INTERNAL void order_commit(Block *b, u32 t, u32 queue);
+INTERNAL void order_await(Block *b, u32 t, u32 queue, u32 newest);
+void tenon_mark_written(u64 start, u64 size, int written);
 
 /* output.c */
 INTERNAL void flush_output(Worker *worker);

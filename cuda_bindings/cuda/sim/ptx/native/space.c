@@ -44,7 +44,8 @@ static void *make_room(void *items, u64 count, u64 *capacity, u64 item_size) {
 }
 
 /* Returns 0, or 1 if the range overlaps another, or 2 if memory ran out. */
-int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const char *label, void *owner) {
+int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const char *label, void *owner,
+              int starts_unwritten) {
     pthread_rwlock_wrlock(&space->lock);
     u64 i = ranges_up_to(space, start);
     Range *ranges = space->ranges;
@@ -53,7 +54,8 @@ int tenon_map(Space *space, u64 start, u64 size, u64 readers, u64 writers, const
     if (!status && !(ranges = make_room(ranges, space->count, &space->capacity, sizeof *ranges))) status = 2;
     if (!status) {
         memmove(ranges + i + 1, ranges + i, (space->count++ - i) * sizeof *ranges);
-        ranges[i] = (Range){start, size, readers, writers, strdup(label), owner};
+        ranges[i] = (Range){start, size, readers, writers, strdup(label), owner, starts_unwritten};
+        if (starts_unwritten) tenon_mark_written(start, size, 0);
         space->ranges = ranges;
     }
     pthread_rwlock_unlock(&space->lock);

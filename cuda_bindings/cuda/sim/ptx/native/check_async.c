@@ -1,0 +1,82 @@
+/* The order of asynchronous operations. While that is checked they happen when they are issued, but as the accesses of
+ * agents of their own, of which a thread learns only by the wait that covers them.
+ */
+#include "check.h"
+
+/* An mbarrier's agent is numbered like a thread. Any beyond that many have none, and their operations are the thread's. */
+static const Handover *mbarrier_agent(Block *b, const u64 *barrier) {
+    Handover *handover = handover_at(b, (u64)barrier, 1);
+    Watch *owner = watch_of(owner_of(b, (u64)barrier));
+    if (!handover->agent && owner->mbarriers < 1 << THREAD_BITS) handover->agent = ++owner->mbarriers;
+    return handover->agent ? handover : NULL;
+}
+
+/* Until `end_async`, the block's accesses are those of an operation in one of thread t's queues. */
+void begin_async(Block *b, u32 t, u32 queue, const u64 *barrier) {
+    if (!orders(b)) return;
+    Watch *w = watch_of(b);
+    const Handover *handover = barrier ? mbarrier_agent(b, barrier) : NULL;
+    /* The check of shared memory alone says nothing of waits, so to it a thread's copies are the thread's own. */
+    int is_apart = queue == QUEUE_PRODUCTS || w->checker->checks & (CHECK_RACE | CHECK_ASYNC);
+    if (handover) {
+        u32 owner = watch_of(owner_of(b, (u64)barrier))->block;
+        w->issuing = (Touch){owner, handover->phases, handover->agent - 1, QUEUE_MBARRIER};
+    } else if (!barrier && is_apart) {
+        w->issuing = (Touch){w->block, w->lanes[t].queues[queue].time, t, queue};
+    }
+}
+
+void end_async(Block *b) {
+    if (orders(b)) watch_of(b)->issuing.block = 0;
+}
+
+/* The phase will cover what the thread knows of, and with `covers_copies` all its cp.async so far. */
+void order_signal(Block *b, u32 t, const u64 *barrier, int covers_copies) {
+    if (!orders(b)) return;
+    Watch *w = watch_of(b);
+    Clock **arrivals = &handover_at(b, (u64)barrier, 1)->clocks[0];
+    publish(b, t, arrivals);
+    if (covers_copies)
+        learn_time(w->checker, arrivals, w->block, QUEUE_COPIES, t, ++w->lanes[t].queues[QUEUE_COPIES].time, 0);
+}
+
+void order_phase(Block *b, const u64 *barrier) {
+    if (!orders(b)) return;
+    Checker *c = watch_of(b)->checker;
+    Handover *handover = handover_at(b, (u64)barrier, 1);
+    if (handover->agent) {
+        u32 owner = watch_of(owner_of(b, (u64)barrier))->block;
+        learn_time(c, &handover->clocks[0], owner, QUEUE_MBARRIER, handover->agent - 1, ++handover->phases, 0);
+    }
+    learn(c, &handover->completed, handover->clocks[0]);
+}
+
+void order_phase_wait(Block *b, u32 t, const u64 *barrier) {
+    const Handover *handover = orders(b) ? handover_at(b, (u64)barrier, 0) : NULL;
+    if (handover) learn(watch_of(b)->checker, &own_view(b, t)->known, handover->completed);
+}
+
+void order_commit(Block *b, u32 t, u32 queue) {
+    if (!orders(b)) return;
+    QueueTimes *times = &watch_of(b)->lanes[t].queues[queue];
+    times->groups[times->commits++ % OPEN_GROUPS] = ++times->time;
+}
+
+void order_await(Block *b, u32 t, u32 queue, u32 newest) {
+    if (!orders(b)) return;
+    Watch *w = watch_of(b);
+    QueueTimes *times = &w->lanes[t].queues[queue];
+    if (times->commits <= newest) return;
+    u32 time = times->groups[(times->commits - 1 - MIN(newest, OPEN_GROUPS - 1)) % OPEN_GROUPS];
+    if (time <= times->waited) return;
+    times->waited = time;
+    u32 issuer = queue == QUEUE_PRODUCTS ? t / WARPGROUP * WARPGROUP : t;
+    learn_time(w->checker, &own_view(b, t)->known, w->block, queue, issuer, time, 0);
+}
+
+/* The target of a wgmma is registers. Each that can hold one has the time from which it may be used, or 0. */
+u32 tenon_product_time(Block *b, u32 t) { return watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].time + 1; }
+
+void tenon_use_product(WHERE, u32 time) {
+    if (time > watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].waited) fail_check(b, t, site, &(Fault){.kind = "product"});
+}

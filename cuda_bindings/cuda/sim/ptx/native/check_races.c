@@ -1,0 +1,176 @@
+/* Sees each access to shared or global memory, and compares it with the earlier ones to the same bytes. */
+#include "check.h"
+
+static u32 fault_flags(const Touch *touch, u32 writes) {
+    return writes * ACCESS_WRITE | (touch->scope ? ACCESS_STRONG : 0) | (touch->agent == AGENT_THREAD ? 0 : ACCESS_ASYNC);
+}
+
+static void report_race(Block *b, const char *kind, u64 address, const Touch *earlier, u32 wrote, const Touch *later,
+                        u32 writes, u32 t) {
+    const Launch *launch = launch_of(b);
+    const Block *owner = owner_of(b, address);
+    int is_async = earlier->agent != AGENT_THREAD;
+    u32 wanted = CHECK_RACE | (is_async ? CHECK_ASYNC : 0) | (owner && !is_async ? CHECK_SHARED_RACE : 0);
+    if (!(launch->checks & wanted) || is_excused(b, later->site, address) || is_excused(b, earlier->site, address)) return;
+    Fault fault = {.kind = kind, .address = address - (owner ? (u64)owner->shared : 0), .size = 1};
+    fault.flags = fault_flags(later, writes) | (owner ? SPACE_SHARED : SPACE_GLOBAL);
+    fault.other_site = earlier->site, fault.other_thread = earlier->thread, fault.other_flags = fault_flags(earlier, wrote);
+    place_of_block(b, earlier->block, fault.other_block);
+    if (!strcmp(kind, "same value")) {
+        if (!(owner && launch->checks & CHECK_SHARED_RACE)) return warn(b, t, later->site, &fault);
+        fault.kind = "race";
+    }
+    fail_check(b, t, later->site, &fault);
+}
+
+/* Called once the writes have been made, and before anything else is written. */
+void settle_suspects(Checker *c) {
+    u32 count = c->suspect_count;
+    c->suspect_count = 0;
+    for (const Suspect *s = c->suspects; s < c->suspects + count; s++) {
+        const char *kind = memcmp(&s->before, (char *)s->address, s->size) ? "race" : "same value";
+        report_race(s->b, kind, s->address, &s->earlier, 1, &s->later, 1, s->t);
+    }
+}
+
+static void add_suspect(Checker *c, Suspect suspect) {
+    if (c->suspect_count == c->suspect_capacity) {
+        Suspect *more = realloc(c->suspects, (c->suspect_capacity = 2 * c->suspect_count + 16) * sizeof *more);
+        if (!more) out_of_memory(c->worker);
+        c->suspects = more;
+    }
+    memcpy(&suspect.before, (char *)suspect.address, suspect.size);
+    c->suspects[c->suspect_count++] = suspect;
+}
+
+INLINE int is_plainly_ordered(const Watch *w, u32 t, const Touch *earlier) {
+    if (earlier->block != w->block) return !earlier->block;
+    return earlier->agent == AGENT_THREAD && (earlier->time < w->epoch || earlier->thread == t);
+}
+
+INLINE int is_ordered(Block *b, const Watch *w, u32 t, const Touch *earlier, int is_read) {
+    if (is_plainly_ordered(w, t, earlier)) return 1;
+    return (w->has_views | w->has_met || w->common.known) && has_heard_of(b, t, earlier, is_read);
+}
+
+/* Two strong accesses do not race if the scope of each includes the other's thread. */
+static __attribute__((noinline)) void conflict(Block *b, u32 t, u64 address, u32 size, const Touch *earlier, u32 wrote,
+                                               Touch later, u32 writes) {
+    if (share_scope(b, earlier->block, later.block, MIN(earlier->scope, later.scope))) return;
+    if (wrote && writes) add_suspect(watch_of(b)->checker, (Suspect){b, address, t, 0, size, *earlier, later});
+    else report_race(b, "race", address, earlier, wrote, &later, writes, t);
+}
+
+INLINE Touch *plane_of(Checker *c, Page *page, u32 plane) {
+    if (RARELY(!page->planes[plane])) page->planes[plane] = take_piece(c, page->fineness);
+    return page->planes[plane];
+}
+
+/* Makes a page's cells small enough for an access that is not of whole words. */
+static COLD void refine(Checker *c, Page *page, u32 fineness) {
+    for (u32 plane = 0; plane < PLANES; plane++) {
+        Touch *coarse = page->planes[plane];
+        if (!coarse) continue;
+        page->planes[plane] = take_piece(c, fineness);
+        for (u32 i = 0; i < PAGE_BYTES / 4 << fineness; i++) page->planes[plane][i] = coarse[i >> (fineness - page->fineness)];
+        give_piece(c, page->fineness, coarse);
+    }
+    page->fineness = fineness;
+}
+
+INLINE void touch_cell(Block *b, Watch *w, u32 t, Page *page, u64 address, u32 shift, Touch touch, u32 writes) {
+    u32 cell = address % PAGE_BYTES >> shift, keeps_last = 0;
+#pragma GCC unroll 4
+    for (u32 plane = 0; plane < (writes ? PLANES : FIRST_READ); plane++) {
+        if (!page->planes[plane] || is_ordered(b, w, t, page->planes[plane] + cell, plane >= FIRST_READ)) continue;
+        conflict(b, t, address, 1 << shift, page->planes[plane] + cell, plane < FIRST_READ, touch, writes);
+        keeps_last |= plane == LAST_WRITE;
+    }
+    /* An access that is ordered before this one can tell nothing more. */
+    if (writes) {
+        if (keeps_last) plane_of(w->checker, page, OTHER_WRITE)[cell] = page->planes[LAST_WRITE][cell];
+        plane_of(w->checker, page, LAST_WRITE)[cell] = touch;
+    } else {
+        Touch *first = plane_of(w->checker, page, FIRST_READ) + cell;
+        if (is_ordered(b, w, t, first, 1) && (!touch.scope || first->scope || !first->block)) *first = touch;
+        else plane_of(w->checker, page, LAST_READ)[cell] = touch;
+    }
+}
+
+INLINE Region *region_at(Checker *c, u64 address) {
+    Region *region = c->cached[address / REGION_BYTES % CACHED_REGIONS];
+    return region && region->base == (address & -REGION_BYTES) ? region : find_region(c, address);
+}
+
+INLINE u64 *footprint_of(Checker *c, Region *region, u32 use) {
+    if (RARELY(!region->footprint[use])) region->footprint[use] = take_piece(c, PIECE_FOOTPRINT);
+    return region->footprint[use];
+}
+
+INLINE Touch touch_by(const Watch *w, u32 t, u32 site, u32 scope) {
+    return (Touch){w->block, w->now, t, AGENT_THREAD, scope, site >> SITE_BITS ? 0 : site};
+}
+
+void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags) {
+    Watch *w = watch_of(b);
+    Checker *c = w->checker;
+    u64 start = (u64)pointer, end = start + size;
+    u32 writes = !!(flags & ACCESS_WRITE), checks = c->checks, is_written = 1;
+    int is_shared = owner_of(b, start) != NULL, is_local = start - (u64)b->locals < b->schedule->threads * b->local_stride;
+    if (!is_shared && (is_local || !(checks & CHECKS_OF_GLOBAL))) return;
+    if (writes && c->suspect_count) settle_suspects(c);
+    if (flags & ACCESS_MBARRIER && w->issuing.block) return;
+    if (flags & ACCESS_STRONG && !(checks & CHECK_RACE)) { /* only that check is strict about scopes and acquiring */
+        flags = (flags & ~(ACCESS_CTA | ACCESS_CLUSTER)) | ACCESS_ACQUIRE;
+    }
+    int hands_over = flags & ACCESS_STRONG && checks & CHECKS_OF_ORDER && !w->issuing.block;
+    if (hands_over && !(flags & ACCESS_MBARRIER) && (!writes || flags & ACCESS_ATOMIC)) acquire_through(b, t, start, flags);
+    Touch touch = touch_by(w, t, site, flags & ACCESS_MBARRIER && flags & ACCESS_STRONG ? SCOPE_GPU : scope_of(flags));
+    if (w->issuing.block)
+        touch = (Touch){w->issuing.block, w->issuing.time, w->issuing.thread, w->issuing.agent, touch.scope, touch.site};
+    u32 fineness = (start | size) & 1 ? 2 : (start | size) & 2 ? 1 : 0;
+    for (u64 at = start, stop; at < end; at = stop) {
+        Region *region = region_at(c, at);
+        Page *page = &region->pages[at % REGION_BYTES / PAGE_BYTES];
+        stop = MIN(end, (at | (PAGE_BYTES - 1)) + 1);
+        EACH_WORD(index, mask, at % REGION_BYTES, stop - at) {
+            is_written &= !(mask & ~region->written[index]);
+            /* A strong read is how a kernel means to see what others do meanwhile. */
+            if (!is_shared && checks & CHECK_STREAMS && (writes || !touch.scope))
+                footprint_of(c, region, touch.scope ? USE_ATOMIC : writes)[index] |= mask;
+        }
+        if (!(checks & (is_shared ? CHECKS_OF_ORDER : CHECK_RACE | CHECK_ASYNC))) continue;
+        if (page->fineness < fineness) refine(c, page, fineness);
+        for (u32 shift = 2 - page->fineness; at < stop; at += 1 << shift) touch_cell(b, w, t, page, at, shift, touch, writes);
+    }
+    if (!is_written && checks & (is_shared ? CHECK_INIT | CHECK_BOUNDS : CHECK_INIT))
+        check_unwritten(b, t, site, start, size, flags);
+    if (hands_over && writes) release_through(b, t, start, flags);
+}
+
+/* The same for the commonest accesses, which are weak and of one word, when races are checked. */
+INLINE void observe_word(WHERE, const char *pointer, u32 flags) {
+    Watch *w = watch_of(b);
+    Checker *c = w->checker;
+    u64 address = (u64)pointer, offset = address % REGION_BYTES, mask = 15ull << offset % 64;
+    u32 writes = !!(flags & ACCESS_WRITE), is_shared = (flags & SPACE_MASK) == SPACE_SHARED;
+    Region *region = c->cached[address / REGION_BYTES % CACHED_REGIONS];
+    if (RARELY(!region || region->base != address - offset || (writes && c->suspect_count)))
+        return tenon_observe(b, t, site, pointer, 4, flags);
+    Page *page = &region->pages[offset / PAGE_BYTES];
+    u64 *written = &region->written[offset / 64], *footprint = region->footprint[writes];
+    if (RARELY(page->fineness || (mask & ~*written && !writes) || (!is_shared && !footprint && c->checks & CHECK_STREAMS)))
+        return tenon_observe(b, t, site, pointer, 4, flags);
+    if (writes && mask & ~*written) {
+        if (!is_shared) __atomic_fetch_or(written, mask, __ATOMIC_RELAXED);
+        else if (is_in_array(launch_of(b), pointer - b->shared, 4)) *written |= mask;
+        else return tenon_observe(b, t, site, pointer, 4, flags);
+    }
+    if (!is_shared && footprint) footprint[offset / 64] |= mask;
+    touch_cell(b, w, t, page, address, 2, touch_by(w, t, site, SCOPE_WEAK), writes);
+}
+
+void tenon_read_shared(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_SHARED); }
+void tenon_write_shared(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_SHARED | ACCESS_WRITE); }
+void tenon_read_global(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_GLOBAL); }
+void tenon_write_global(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_GLOBAL | ACCESS_WRITE); }
