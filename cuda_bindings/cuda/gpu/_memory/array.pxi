@@ -103,13 +103,37 @@ cdef class Array:
         self.open_memory().is_exposed = True
         return self.layout.address
 
+    @property
+    def pointer(self):
+        """The first element, as a kernel's argument. It is checked and ordered as the array is, but may have gaps."""
+        cdef ArrayPointer pointer = ArrayPointer.__new__(ArrayPointer)
+        pointer.array = self.view_as(self.layout)
+        return pointer
+
+    def item(self, *, stream=None):
+        """Wait for the work queued on an array of one element, and return that as a Python value."""
+        if self.layout.size != 1:
+            raise ValueError(f"item() needs one element, not {self.layout.size}. Index it, or use gpu.from_device().")
+        chosen = choose_stream(stream, None, self.keeper.state)
+        chosen.state.refuse_capture("read an element on the host")
+        host = np.empty(self.layout.shape, self.layout.dtype)
+        download(host, self, chosen.state)
+        return host.item()
+
+    # There is no __int__, since the bindings would then take the element's value for the array's address.
+    def __float__(self):
+        return float(only_number(self, "float"))
+
+    def __complex__(self):
+        return complex(only_number(self, "complex"))
+
     def __len__(self):
         if not self.layout.shape:
             raise TypeError("a 0-d array has no length")
         return self.layout.shape[0]
 
     def __bool__(self):
-        raise TypeError("an Array has no truth value. Test gpu.from_device(array), or its size.")
+        raise TypeError("an Array has no truth value. Test its item(), gpu.from_device(array), or its size.")
 
     def __eq__(self, other):
         if other is self:
@@ -240,8 +264,30 @@ cdef class Array:
         raise TypeError("an Array cannot be pickled. Send gpu.from_device(array), or use array.copy().")
 
     def __repr__(self):
+        condition = "closed " if self.closed else "read-only " if self.is_readonly else ""
+        order = "" if self.order == "C" else ", order F," if self.order else f", strides {self.strides},"
         where = f"{self.memory} memory, device {self.keeper.state.ordinal}"
-        return f"<{'closed ' if self.closed else ''}Array {self.shape} of {self.dtype} in {where}>"
+        return f"<{condition}Array {self.shape} of {self.dtype}{order} in {where}>"
+
+
+@cython.final
+cdef class ArrayPointer:
+    """What `Array.pointer` gives: an array that a kernel may have even if it is not contiguous."""
+
+    def __init__(self):
+        raise TypeError("take a pointer from an array, as array.pointer")
+
+    def __reduce__(self):
+        raise TypeError("a pointer belongs to one process and cannot be pickled or copied")
+
+    def __repr__(self):
+        return f"<pointer to {self.array!r}>"
+
+
+cdef object only_number(Array array, str conversion):
+    if array.layout.size != 1:
+        raise TypeError(f"{conversion}() needs one element, not {array.size}. Index it, or use gpu.from_device().")
+    return array.item()
 
 
 cdef inline Array array_of(Memory memory, Layout layout, bint is_readonly):

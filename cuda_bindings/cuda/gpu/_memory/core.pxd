@@ -1,5 +1,6 @@
 # What launches need of arrays. Each section is implemented by the file that it names.
 
+cimport cython
 from libc.stdint cimport int64_t, uint64_t
 
 from cuda.gpu._execution.core cimport Context, ContextState, Milestone, Resource, StreamState
@@ -45,6 +46,11 @@ cdef class Array:
     cdef Memory open_memory(self)
     cdef int require_writable(self) except -1
     cdef Array view_as(self, Layout layout)
+
+
+@cython.final
+cdef class ArrayPointer:
+    cdef readonly Array array
 
 
 # importing.pxi
