@@ -1,7 +1,8 @@
 import enum
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
-from .._execution.core import ContextState, Stream, StreamLike
+from .._execution.core import ContextState, Resource, Stream, StreamLike
+from .._memory import Array
 from .._signature.parameter import Parameter
 from .function import Function
 from .kernel import Kernel
@@ -29,6 +30,11 @@ class FunctionBase:
         parameters: tuple[Parameter, ...],
         plans: list[tuple[Conversion, int, int, int, bool]],
     ) -> None: ...
+
+class Needs:
+    def as_array(self, value: object) -> Array | None: ...
+    def address_of(self, array: Array) -> int: ...
+    def add(self, need: Array | Resource) -> bool: ...
 
 class KernelBase:
     def _remember(self, function: Function | None) -> None: ...

@@ -1,5 +1,5 @@
 # cython: language_level=3, auto_pickle=False, nonecheck=True, boundscheck=False, wraparound=False
-"""The launch path. Usual arguments are converted here; for any other, and for every error, it calls Function."""
+"""The launch path: configuring a launch and starting it. For every error it calls Function."""
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
@@ -27,116 +27,7 @@ import numpy as np
 
 from .._execution import as_stream, default_stream
 
-cpdef enum Conversion:
-    IN_PYTHON
-    POINTER
-    INTEGER
-    FLOAT
-    DOUBLE
-
-cdef enum:
-    STACK_WORDS = 256
-
-cdef object numpy_integer = np.integer
-cdef object numpy_float32 = np.float32
-
-cdef struct Slot:
-    Conversion conversion
-    Py_ssize_t first_word
-    int64_t low, high
-    uint64_t misalignment
-    bint is_const
-
-
-cdef class FunctionBase:
-    """A kernel in one context. Function adds the checks of unusual arguments, and the error messages."""
-
-    cdef readonly uintptr_t handle
-    cdef readonly ContextState context
-    cdef readonly Resource module
-    cdef readonly tuple parameters
-    # The dynamic shared memory that can be used without asking the driver first.
-    cdef public unsigned int shared_limit
-    cdef Slot* slots
-    cdef Py_ssize_t count, words
-    # For each parameter, the dtype that last passed its check.
-    cdef list accepted
-
-    def __init__(self, uintptr_t handle, Resource module not None, tuple parameters not None, list plans not None):
-        """Each plan is (conversion, lowest value, highest value, alignment, whether read-only arrays are allowed)."""
-        cdef Slot* slot
-        self.handle, self.module, self.context, self.parameters = handle, module, module.context, parameters
-        self.count = len(parameters)
-        self.accepted = [None] * self.count
-        self.slots = <Slot*>PyMem_Calloc(self.count + 1, sizeof(Slot))
-        if self.slots == NULL:
-            raise MemoryError
-        for index, (parameter, plan) in enumerate(zip(parameters, plans, strict=True)):
-            conversion, low, high, alignment, is_const = plan
-            slot = &self.slots[<Py_ssize_t>index]
-            slot.conversion, slot.first_word = conversion, self.words
-            slot.low, slot.high = max(low, <object>INT64_MIN), min(high, <object>INT64_MAX)
-            slot.misalignment, slot.is_const = alignment - 1, is_const
-            self.words += max(1, (parameter.size + 7) // 8)
-
-    def __dealloc__(self):
-        PyMem_Free(self.slots)
-
-
-cdef inline bint store_integer(const Slot* slot, value, uint64_t* word) except -1:
-    cdef int overflow = 0
-    if type(value) is not int:
-        if not PyObject_TypeCheck(value, <PyTypeObject*>numpy_integer) or not hasattr(value, "__index__"):
-            return False
-        value = PyNumber_Index(value)
-    cdef int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow)
-    # Every CUDA host is little-endian, so a narrower parameter reads the right bytes.
-    word[0] = <uint64_t>number
-    return not overflow and slot.low <= number <= slot.high
-
-
-cdef inline bint store_real(const Slot* slot, value, uint64_t* word) except -1:
-    cdef double number
-    cdef float narrow
-    cdef int overflow = 0
-    cdef Py_buffer view
-    if isinstance(value, float):
-        number = PyFloat_AS_DOUBLE(value)
-    elif type(value) is int:
-        number = <double>PyLong_AsLongLongAndOverflow(value, &overflow)
-    elif type(value) is numpy_float32:
-        PyObject_GetBuffer(value, &view, PyBUF_SIMPLE)
-        memcpy(&narrow, view.buf, sizeof(float))
-        PyBuffer_Release(&view)
-        number = narrow
-    else:
-        return False
-    if slot.conversion == DOUBLE:
-        memcpy(word, &number, sizeof(double))
-    elif fabs(number) > FLT_MAX:
-        return False
-    else:
-        narrow = <float>number
-        memcpy(word, &narrow, sizeof(float))
-    return not overflow
-
-
-cdef Memory checked_memory(FunctionBase function, Py_ssize_t index, Array array):
-    cdef const Slot* slot = &function.slots[index]
-    cdef Memory memory = array.open_memory()
-    cdef Layout layout = array.layout
-    cdef bint is_reachable = memory.is_reachable_from(function.context)
-    if (
-        <PyObject*>layout.dtype != PyList_GET_ITEM(function.accepted, index)
-        or not (layout.is_c_contiguous or layout.is_f_contiguous)
-        or layout.address & slot.misalignment
-        or (array.is_readonly and not slot.is_const)
-        or memory.kind == PINNED
-        or not is_reachable
-    ):
-        function.check_array(index, array, layout.address, is_reachable)
-        function.accepted[index] = layout.dtype
-    return memory
+include "packing.pxi"
 
 
 cdef class KernelBase:
@@ -248,34 +139,8 @@ cdef class Launch:
         return f"<Launch of {self.kernel!r} on grid {self.grid}, block {self.block}>"
 
     def __call__(self, *arguments):
-        cdef uint64_t[STACK_WORDS] on_stack
-        cdef uint64_t* words = on_stack
-        cdef Py_ssize_t index
         cdef StreamHolder chosen = choose_stream(self.stream, None, None)
-        cdef FunctionBase function = self.kernel.function_in(chosen.state.context)
-        if len(arguments) != function.count:
-            raise function.count_error(len(arguments))
-        if function.words + 2 * function.count > STACK_WORDS:
-            words = <uint64_t*>PyMem_Malloc((function.words + 2 * function.count) * sizeof(uint64_t))
-            if words == NULL:
-                raise MemoryError
-        # After the arguments come the pointers to them, and then the memory that each needs until the launch is queued.
-        cdef void** pointers = <void**>(words + function.words)
-        cdef PyObject** held = <PyObject**>(pointers + function.count)
-        memset(held, 0, function.count * sizeof(PyObject*))
-        try:
-            followers = convert(function, chosen.state, arguments, words, pointers, held)
-            if self.grid_size[0] and self.grid_size[1] and self.grid_size[2]:
-                self.start(function, chosen.state, pointers)
-            mark_borrowed(arguments, held, chosen.state)
-            if followers is not None:
-                for follower in followers:
-                    (<StreamState>follower).wait_for(chosen.state)
-        finally:
-            for index in range(function.count):
-                Py_XDECREF(held[index])
-            if words != <uint64_t*>on_stack:
-                PyMem_Free(words)
+        call_with(self, self.kernel.function_in(chosen.state.context), chosen.state, arguments)
 
     cdef int start(self, FunctionBase function, StreamState stream, void** pointers) except -1:
         cdef cydriver.CUresult status
@@ -328,54 +193,3 @@ cdef class Launch:
         with nogil:
             status = cydriver.cuLaunchKernelEx(&config, <cydriver.CUfunction>function.handle, pointers, NULL)
         return status
-
-
-cdef list convert(
-    FunctionBase function, StreamState stream, tuple arguments, uint64_t* words, void** pointers, PyObject** held
-):
-    """Store the arguments and make their arrays ready. Return the streams that must wait for the launch, if any."""
-    cdef list followers = None
-    cdef const Slot* slot
-    cdef uint64_t* word
-    cdef Array array
-    cdef Py_ssize_t index
-    for index in range(function.count):
-        slot, value = &function.slots[index], <object>PyTuple_GET_ITEM(arguments, index)
-        pointers[index] = word = words + slot.first_word
-        if slot.conversion == POINTER:
-            if value is None:
-                word[0] = 0
-                continue
-            array = <Array>value if type(value) is Array else cuda_array(value, stream)
-            if array is not None:
-                memory = checked_memory(function, index, array)
-                Py_INCREF(memory)
-                held[index], word[0] = <PyObject*>memory, array.layout.address
-                follower = memory.use(stream)
-                if follower is not None:
-                    followers = followers or []
-                    followers.append(follower)
-                continue
-        elif slot.conversion == INTEGER:
-            if store_integer(slot, value, word):
-                continue
-        elif slot.conversion != IN_PYTHON and store_real(slot, value, word):
-            continue
-        packed = function.pack(index, value)
-        if len(<bytes?>packed) != function.parameters[index].size:
-            raise SystemError(f"argument {index + 1} was packed to the wrong size")
-        memcpy(word, <const char*>packed, len(<bytes>packed))
-    return followers
-
-
-cdef inline int mark_borrowed(tuple arguments, PyObject** held, StreamState stream) except -1:
-    """Let one event tell when other libraries' arrays, which were imported for this launch alone, can be let go."""
-    cdef list awaited = None
-    cdef Py_ssize_t index
-    for index in range(len(arguments)):
-        if held[index] != NULL and not isinstance(<object>PyTuple_GET_ITEM(arguments, index), Array):
-            if stream.capture() is not None:
-                return 0
-            awaited = awaited or [stream.mark()]
-            (<Memory>held[index]).awaited = awaited
-    return 0

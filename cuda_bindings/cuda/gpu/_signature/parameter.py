@@ -7,13 +7,17 @@ import math
 import numbers
 import re
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cuda.bindings import driver
 
 from .ctype import BFLOAT16, POINTER_BYTES, CType, Number, narrow_float
+
+if TYPE_CHECKING:
+    from .._execution.core import Resource
+    from .._memory import Array
 
 # The types of ml_dtypes that fit in a byte. NumPy takes most of them for raw bytes.
 _NARROW = re.compile(r"float[468]_|u?int[124]$")
@@ -25,6 +29,16 @@ class Mismatch(Exception):
     def __init__(self, kind: type[Exception] = TypeError, reason: str = "") -> None:
         self.kind = kind
         self.reason = reason
+
+
+class Packed(NamedTuple):
+    """What an argument's ``__kernel_argument__(parameter)`` returns, unless it raises Mismatch.
+
+    The launch is ordered on each of `needs` as on a plain array, and they live until it has run.
+    """
+
+    data: bytes
+    needs: tuple[Array | Resource, ...] = ()
 
 
 class Parameter:
