@@ -143,6 +143,7 @@ class Model:
     scalars: Mapping[str, Scalar] = field(default_factory=dict)  # built-in and standard types, and enum tags
     borrowed: Mapping[str, str] = field(default_factory=dict)  # by header, the other library that it belongs to
     unread: Mapping[str, str] = field(default_factory=dict)  # by name, why a declaration is not in the model
+    older: Model | None = None  # the same library with, as its functions, the earlier forms that it still exports
 
     def resolve(self, ctype: CType) -> CType:
         """Follow typedefs at the outermost level, keeping const."""

@@ -10,6 +10,7 @@ from ..errors import GeneratorError
 from ..library import Library, load_libraries
 from ..model import Enumerator, Model, Named
 from .measure import measure, verify
+from .older_forms import with_older_forms
 from .parse import parse
 from .preprocess import preprocess
 from .symbols import with_public_names
@@ -23,7 +24,7 @@ def load_model(headers: Headers, library: Library) -> Model:
     model = measure(parsed, source.macros, headers, library)
     model = with_public_names(model, source.macros, headers, library)
     verify(model, headers, library)
-    return _with_later_enumerators(model, library)
+    return with_older_forms(_with_later_enumerators(model, library), headers, library)
 
 
 def _with_later_enumerators(model: Model, library: Library) -> Model:

@@ -22,7 +22,7 @@ def with_public_names(model: Model, macros: Mapping[str, Macro], headers: Header
     for name, macro in macros.items():
         if name != macro.expansion:
             renamed_from[macro.expansion].append(name)
-    versions = _abi_versions(headers, library)
+    versions = abi_versions(internal_declarations(headers, library)) if library.typedef_headers else {}
     functions: dict[str, Function] = {}
     for symbol, function in model.functions.items():
         if function.inline and function.header not in library.headers:
@@ -39,7 +39,7 @@ def with_public_names(model: Model, macros: Mapping[str, Macro], headers: Header
                 symbol=exported or symbol,
                 per_thread_symbol=exported or per_thread,
                 inline=function.inline and not library.inline_is_exported,
-                lookup=_lookup(symbol, per_thread, versions),
+                lookup=lookup(symbol, per_thread, versions),
             )
     aliases = {
         name: Typedef(name, Named(macro.expansion), macro.header, macro.doc, is_macro=True)
@@ -49,18 +49,21 @@ def with_public_names(model: Model, macros: Mapping[str, Macro], headers: Header
     return replace(model, functions=functions, typedefs={**model.typedefs, **aliases})
 
 
-def _abi_versions(headers: Headers, library: Library) -> dict[tuple[str, bool], list[int]]:
+def internal_declarations(headers: Headers, library: Library) -> str:
+    """Return the preprocessed headers with every form of each function, and the typedefs that date them."""
+    source = include_lines(library, library.typedef_headers)
+    return run_preprocessor(headers, library, ["-P"], f"#include <tenon_older_forms.h>\n{source}")
+
+
+def abi_versions(declarations: str) -> dict[tuple[str, bool], list[int]]:
     """Return, by base name and per-thread flag, the CUDA releases that introduced each form of a function."""
     versions: dict[tuple[str, bool], list[int]] = {}
-    if library.typedef_headers:
-        source = include_lines(library, library.typedef_headers)
-        text = run_preprocessor(headers, library, ["-P", "-D__CUDA_API_VERSION_INTERNAL"], source)
-        for base, version, suffix in sorted(set(re.findall(r"\*\s*PFN_(\w+)_v(\d{4,})(_pt\w\w)?\s*\)", text))):
-            versions.setdefault((base, bool(suffix)), []).append(int(version))
+    for base, version, suffix in set(re.findall(r"\*\s*PFN_(\w+)_v(\d{4,})(_pt\w\w)?\s*\)", declarations)):
+        versions.setdefault((base, bool(suffix)), []).append(int(version))
     return {key: sorted(listed) for key, listed in versions.items()}
 
 
-def _lookup(symbol: str, per_thread_symbol: str, versions: Mapping[tuple[str, bool], list[int]]) -> Lookup | None:
+def lookup(symbol: str, per_thread_symbol: str, versions: Mapping[tuple[str, bool], list[int]]) -> Lookup | None:
     """``_vN`` is a function's Nth form. Without a typedef to date it, the loader asks for the symbol itself."""
     base, number = _SYMBOL.findall(symbol)[0]
     index = int(number or 1) - 1

@@ -38,6 +38,23 @@ def test_calls_before_initialisation():
         cu.cuCtxPopCurrent()
 
 
+@isolated()
+def test_the_last_detach_destroys_a_context():
+    primary = start()
+    with own_context() as context:
+        address = upload([5])
+        assert int(cu.cuCtxAttach(0)) == int(context)
+        cu.cuCtxDetach(context)
+        assert download(address) == [5]
+        cu.cuCtxPushCurrent(primary)
+        with fails("INVALID_CONTEXT"):
+            cu.cuCtxDetach(context)
+        cu.cuCtxPopCurrent()
+    made = cu.cuCtxCreate(None, 0, 0) if cu.CUDA_VERSION >= 13000 else cu.cuCtxCreate(0, 0)
+    cu.cuCtxDetach(made)
+    assert int(cu.cuCtxGetCurrent()) == int(primary)
+
+
 def test_device_queries(context):
     with fails("INVALID_DEVICE"):
         cu.cuDeviceGet(cu.cuDeviceGetCount())

@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 
 from cuda.bindings import driver, runtime
-from cuda.sim._generated.driver import ENTRY_POINTS
+from cuda.sim._generated.driver import NEXT_FORMS, VERSIONS
+from cuda.sim.driver import api
+from cuda.toolchain import find_toolkit
 from support.device import KERNELS, compile_cuda, cu, download, fails, isolated, launch, run, start, upload
 from support.ptx_images import CUBIN, PTX, fatbin
 
@@ -19,42 +21,75 @@ needs_13_2 = pytest.mark.skipif(driver.CUDA_VERSION < 13020, reason="needs a bui
 KNOWN_DIFFERENCES = (
     "cuEventCreateFromEGLSync",  # only Tegra has it
     "cuGreenCtxGetId",  # the headers date it to 12.9, whose driver lacks it
-    *("cuMemcpyBatchAsync", "cuMemcpy3DBatchAsync"),  # CUDA 13's headers lack the forms of 12.8
 )
 
-# Prints what a driver has, by symbol and by cuGetProcAddress.
+# Reads names with their versions. Prints a driver's symbols for them, and which of those cuGetProcAddress gives.
 SURVEY = """
-import ctypes, json, os, re, sys
+import ctypes, itertools, json, os, sys
 if os.environ["CUDA_SIM"] == "1":
     import cuda.bindings.driver
-library, version, address = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.c_void_p()
-library.cuDriverGetVersion(ctypes.byref(version))
-def look_up(name, version):
-    status = library.cuGetProcAddress_v2(name.encode(), ctypes.byref(address), version, ctypes.c_uint64(0), None)
-    return status or bool(address)
-names = {re.sub(r"(_v\\d)?(_pt..)?$", "", symbol) for symbol in sys.argv[1:]}
-print(json.dumps({
-    "version": version.value,
-    "symbols": {symbol: hasattr(library, symbol) for symbol in sys.argv[1:]},
-    "found": {name: look_up(name, version.value) for name in names},
-    "beyond": look_up("cuInit", version.value + 10),
-}))
+library, own = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()
+library.cuDriverGetVersion(ctypes.byref(own))
+answers = {"version": own.value}
+def look_up(function, name, version, flags):
+    address, reason = ctypes.c_void_p(1), ctypes.c_int(-1)
+    status = function(name.encode(), ctypes.byref(address), version, ctypes.c_uint64(flags), ctypes.byref(reason))
+    return status, reason.value, symbols.get(address.value, address.value)
+for name, versions in json.loads(sys.argv[1]).items():
+    forms = map("".join, itertools.product([name], ["", "_v2", "_v3", "_v4", "_v5"], ["", "_ptds", "_ptsz"]))
+    symbols = {ctypes.cast(library[form], ctypes.c_void_p).value: form for form in forms if hasattr(library, form)}
+    answers[name] = sorted(symbols.values())
+    for version, flags in itertools.product({own.value, *versions, *(each - 10 for each in versions)}, (0, 2)):
+        answers[f"{name} {version} {flags}"] = look_up(library.cuGetProcAddress_v2, name, version, flags)
+    if name in ("cuMemcpyHtoD", "cuNoSuchFunction"):
+        for form, version, flags in itertools.product(["", "_v2"], (1000, 3020, own.value, own.value + 10), range(5)):
+            function = library["cuGetProcAddress" + form]
+            answers[f"{name} {version} {flags} by {form}"] = look_up(function, name, version, flags)
+print(json.dumps(answers))
 """
 
 
 def survey(**settings):
-    symbols = [symbol for symbol in ENTRY_POINTS if not symbol.startswith(KNOWN_DIFFERENCES)]
-    done = run([sys.executable, "-c", SURVEY, *symbols], **settings)
+    versions = {"cuNoSuchFunction": []}
+    for header in find_toolkit().find_header("cuda.h").parent.glob("cuda*Typedefs.h"):
+        for name, version in re.findall(r"\*PFN_(cu\w+)_v(\d{4,})", header.read_text(encoding="latin-1")):
+            if name not in KNOWN_DIFFERENCES and not name.startswith(("cuD3D", "cuGraphicsD3D")):
+                versions.setdefault(name, []).append(int(version))
+    done = run([sys.executable, "-c", SURVEY, json.dumps(versions)], **settings)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
 @pytest.mark.parametrize("library", ["real_driver", "real_driver_12_9"])
-def test_it_has_the_functions_of_nvidias_driver(request, library):
+def test_it_has_every_form_of_the_functions_of_nvidias_driver(request, library):
     real = survey(CUDA_SIM=0, LD_LIBRARY_PATH=request.getfixturevalue(library))
     if real["version"] > driver.CUDA_VERSION:
         pytest.skip("NVIDIA's driver is newer than this build")
-    assert survey(CUDA_SIM_DRIVER_VERSION=f"{real['version'] // 1000}.{real['version'] % 1000 // 10}") == real
+    assert len(real) > 3000
+    ours = survey(CUDA_SIM_DRIVER_VERSION=f"{real['version'] // 1000}.{real['version'] % 1000 // 10}")
+    assert {question: (ours[question], answer) for question, answer in real.items() if ours[question] != answer} == {}
+
+
+def test_an_older_form_works_unless_its_arguments_have_32_bits():
+    """CUDA 3.2 replaced those."""
+    refused = {
+        symbol
+        for symbol, (later, same_prototype) in NEXT_FORMS.items()
+        if not same_prototype and later in api.implemented and symbol not in api.implemented
+    }
+    assert {"cuMemAlloc", "cuMemcpy2D", "cuMemGetInfo"} <= refused
+    replaced_in = {
+        symbol: version for forms in VERSIONS.values() for version, per_thread, symbol in forms if not per_thread
+    }
+    assert {replaced_in[NEXT_FORMS[symbol][0]] for symbol in refused} == {3020}
+
+
+@isolated(stderr=["the symbol cuMemAlloc is an earlier form of this call, with other arguments: call cuMemAlloc_v2"])
+def test_a_form_with_32_bit_addresses_refuses_and_names_its_successor():
+    start()
+    result = (ctypes.c_uint * 2)(7, 7)
+    assert ctypes.CDLL("libcuda.so.1").cuMemAlloc(result, 4) == cu.CUDA_ERROR_NOT_SUPPORTED
+    assert list(result) == [7, 7]
 
 
 def empty_ptx(version):

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from ...model import Array, CType, Model, Named, Pointer, Record
 
-_RELEASING = re.compile(r"(Free|FreeHost|FreeAsync|Free\w*Array|Destroy\w*|Release|Unload|Unregister|Unmap)(_v\d)?$")
+_RELEASING = re.compile(
+    r"(Free|FreeHost|FreeAsync|Free\w*Array|Destroy\w*|Detach|Release|Unload|Unregister|Unmap)(_v\d)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Abi:
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self._types = model.older or model
+        self.older_forms = model.older.functions if model.older else {}
         self._records = {self._name(record): record for record in model.records.values()}
         self.records = {name: (record.size, self._fields(record)) for name, record in self._records.items()}
         self.aliases = {
@@ -39,7 +43,7 @@ class Abi:
             if (record := model.record(Named(name))) and self._name(record) != name
         }
         entry_points = {}
-        for function in model.functions.values():
+        for function in (*model.functions.values(), *self.older_forms.values()):
             if not function.inline:
                 result = self.code(function.signature.result)
                 parameters = tuple(self.code(parameter.type) for parameter in function.signature.parameters)
@@ -47,11 +51,11 @@ class Abi:
                 for symbol in (function.symbol, function.per_thread_symbol):
                     entry_points[symbol] = EntryPoint(symbol, function.symbol, result, parameters, since)
         self.entry_points = tuple(entry_points.values())
-        self.functions = {entry.symbol: entry for entry in self.entry_points if entry.symbol == entry.legacy_symbol}
+        self.functions = {f.symbol: entry_points[f.symbol] for f in model.functions.values() if not f.inline}
 
     def code(self, ctype: CType) -> str:
         """Return a `struct` module code, a record's name, or either after ``*``. Opaque pointers are ``Q``."""
-        resolved = self.model.resolve(ctype)
+        resolved = self._types.resolve(ctype)
         if isinstance(resolved, Pointer | Array):
             target = self.code(resolved.target if isinstance(resolved, Pointer) else resolved.element)
             return "*Q" if target.startswith("*") else f"*{target}" if target else "Q"

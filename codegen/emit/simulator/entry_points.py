@@ -9,6 +9,7 @@ from ...model import Model
 from .abi import Abi, EntryPoint
 from .coverage import coverage_page
 from .equivalents import find_equivalents, needed_drivers
+from .forms import next_forms, versions
 
 _FOLDER = "cuda/sim/_generated"
 _UNKNOWN = 999  # in every API
@@ -36,7 +37,12 @@ def files(models: Mapping[str, Model]) -> dict[str, str]:
     if "driver" not in abis:
         return {}
     driver = abis["driver"]
-    particular = {"driver": [_table("VERSIONS", "dict[str, list[tuple[int, bool, str]]]", _forms(driver.model))]}
+    particular = {
+        "driver": [
+            _table("VERSIONS", "dict[str, list[tuple[int, bool, str]]]", versions(driver)),
+            _table("NEXT_FORMS", "dict[str, tuple[str, bool]]", next_forms(driver)),
+        ]
+    }
     equivalents = {}
     if runtime := abis.get("runtime"):
         equivalents = find_equivalents(runtime, driver)
@@ -118,14 +124,3 @@ def _tables(abi: Abi, particular: Iterable[str]) -> str:
 def _table(name: str, annotation: str, entries: Mapping[Any, object] | set[str]) -> str:
     rows = map(repr, sorted(entries)) if isinstance(entries, set) else (f"{k!r}: {v!r}" for k, v in entries.items())
     return "\n".join([f"{name}: {annotation} = {{", *(f"    {row}," for row in rows), "}"])
-
-
-def _forms(driver: Model) -> dict[str, list[tuple[int, bool, str]]]:
-    """Return what cuGetProcAddress chooses from: for each name, versions with their kind of stream and symbol."""
-    forms: dict[str, set[tuple[int, bool, str]]] = {}
-    for function in driver.functions.values():
-        if lookup := function.lookup:
-            known = forms.setdefault(lookup.base_name, set())
-            known.add((lookup.version, False, function.symbol))
-            known.add((lookup.per_thread_version, True, function.per_thread_symbol))
-    return {name: sorted(known) for name, known in forms.items()}

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401
 
+from . import older_forms
 from .api import api
 from .execution import (
     contexts,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...dispatch import Nullable
@@ -14,6 +16,7 @@ from ..model.green_context import GreenContext
 from ..model.machine import Context, Device, caller, context_or_current, current_context, machine, top_context
 
 _MAX_STACK_BYTES = 512 << 10
+_attachments: weakref.WeakKeyDictionary[Context, int] = weakref.WeakKeyDictionary()  # users besides its creator
 
 
 def retain_primary(device: Device) -> Context:
@@ -105,6 +108,23 @@ def cuCtxDestroy_v2(handle: int) -> None:
     context.destroy()
     if caller.contexts[-1:] == [context]:
         caller.contexts.pop()
+
+
+@entry
+def cuCtxAttach(result: Pointer, flags: int) -> None:
+    require_flags(flags, 0)
+    context = top_context()
+    _attachments[context] = _attachments.get(context, 0) + 1
+    cuCtxGetCurrent(result)
+
+
+@entry
+def cuCtxDetach(context: Context) -> None:
+    require(context is top_context(), "the context is not current", cu.CUDA_ERROR_INVALID_CONTEXT)
+    if _attachments.get(context):
+        _attachments[context] -= 1
+    else:
+        cuCtxDestroy_v2(context.handle)
 
 
 @entry

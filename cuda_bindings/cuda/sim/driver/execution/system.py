@@ -72,7 +72,7 @@ def get_proc_address(name: str, address: Pointer, version: int, flags: int, stat
     if driver_version() < 13000:  # such a driver hands out its own form of the function, whatever the arguments
         version = min(version, driver_version())
     require(version <= driver_version(), f"version {version} is newer than the driver")
-    per_thread = flags == cu.CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+    per_thread = bool(flags & cu.CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)
     known = [form for form in cu.VERSIONS.get(name, []) if form[0] <= driver_version()]
     candidates = [symbol for since, variant, symbol in known if since <= version and variant == per_thread]
     address.set(libraries.driver_address(candidates[-1]) if candidates else 0)
