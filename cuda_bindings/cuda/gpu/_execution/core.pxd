@@ -184,6 +184,7 @@ cdef StreamState borrowed_stream(ContextState context, CUstream handle)
 cdef class Capture:
     cdef list members
     cdef dict held
+    cdef bint has_priorities  # of its own for some launch
 
     cdef int hold(self, needed) except -1
     cdef int join(self, StreamState stream) except -1

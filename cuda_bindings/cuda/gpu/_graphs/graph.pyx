@@ -177,8 +177,10 @@ cdef Executable instantiate(cydriver.CUgraph template, Context context, Capture 
     cdef Executable executable = Executable.__new__(Executable)
     executable.keeper, executable.owner = context, list(capture.held.values())
     executable.resources = [each for each in executable.owner if isinstance(each, Resource)]
+    # Without this flag, all its work has the priority of the stream that launches it.
+    cdef unsigned long long flags = cydriver.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY * capture.has_priorities
     with nogil:
-        status = cydriver.cuGraphInstantiateWithFlags(&executable.handle, template, 0)
+        status = cydriver.cuGraphInstantiateWithFlags(&executable.handle, template, flags)
     check(status, "cuGraphInstantiate")
     executable.context = context.state
     return executable

@@ -1,4 +1,4 @@
-# What launches need of arrays. Each section is implemented by the file that it names.
+# What launches and textures need of arrays. Each section is implemented by the file that it names.
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
@@ -32,6 +32,16 @@ cdef class Memory(Resource):
     cdef bint is_reachable_from(self, ContextState context) except -1
 
 
+cdef int place(Memory memory, ContextState context, Kind kind) except -1
+cdef int reclaim(ContextState context) except -1
+
+
+# transfer.pxi
+
+cdef int require_alike(tuple target_shape, target_dtype, tuple source_shape, source_dtype) except -1
+cdef int copy(Array target, Array source, StreamState stream) except -1
+
+
 # array.pxi
 
 cdef class Array:
@@ -51,6 +61,11 @@ cdef class Array:
 @cython.final
 cdef class ArrayPointer:
     cdef readonly Array array
+
+
+cdef Array new_array(Layout layout, Kind kind, bint pooled, StreamState stream)
+cdef Array initialised(Array array, StreamState stream)
+cdef object host_array(value, dtype)
 
 
 # importing.pxi

@@ -115,7 +115,9 @@ def from_device(source, shape=None, dtype=None, order=None, *, like=None, out=No
         if not is_ndarray(out):
             raise TypeError(f"`out` must be a NumPy array, not {type(out).__name__}. To only queue, use copy_to().")
         require_agreement(out, shape, dtype)
-    cdef Array array = <Array>source if isinstance(source, Array) else source_array(source, shape, dtype, order, out)
+    if not isinstance(source, Array):
+        source = source_array(source, shape, dtype, order, out, stream, wait_for)
+    cdef Array array = <Array>source
     cdef Layout layout = array.layout
     new_shape = layout.shape if shape is None else resolve_shape(shape, layout.size)
     new_dtype = layout.dtype if dtype is None else np.dtype(dtype)
@@ -135,8 +137,10 @@ def from_device(source, shape=None, dtype=None, order=None, *, like=None, out=No
     return out
 
 
-cdef Array source_array(source, shape, dtype, order, out):
+cdef Array source_array(source, shape, dtype, order, out, stream, wait_for):
     """Return what `from_device` copies, when that is not an Array."""
+    if hasattr(type(source), "__finished_array__"):  # a texture or a surface
+        return <Array?>source.__finished_array__(stream, wait_for)
     if not isinstance(source, pointer_type):
         return as_array(source)
     if out is not None:
