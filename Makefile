@@ -70,6 +70,7 @@ test-platforms: develop
 bench: develop $(PEER)
 	$(BIN)/python benchmarks/call_overhead.py $(PEER)
 	PYTHONPATH=.:tests $(BIN)/python benchmarks/every_function.py $(PEER)
+	PYTHONPATH=.:tests $(BIN)/python benchmarks/plain_modules.py $(PEER)
 	$(BIN)/python benchmarks/import_memory.py $(PEER)
 	$(BIN)/python benchmarks/launch.py $(PEER)
 	$(BIN)/python benchmarks/simulator.py

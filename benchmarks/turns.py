@@ -70,10 +70,16 @@ def null_driver_in_place() -> Iterator[None]:
 
 @contextmanager
 def on_null_driver(pythons: Sequence[str], programs: Sequence[str]) -> Iterator[Contest]:
+    with null_driver_in_place(), in_turns(pythons, programs) as contest:
+        yield contest
+
+
+@contextmanager
+def in_turns(pythons: Sequence[str], programs: Sequence[str]) -> Iterator[Contest]:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     # Otherwise the threads of NumPy's BLAS spin, and count as CPU time.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    with null_driver_in_place(), ExitStack() as stack:
+    with ExitStack() as stack:
         workers = []
         for python, program in zip(pythons, programs, strict=True):
             command = [python, "-I", "-c", program + TIME_STATEMENTS]

@@ -35,9 +35,8 @@ from ..release import wheel_requirements
 
 DIRECTIVES = "# cython: freethreading_compatible=True"
 _RESERVED = {"cdef", "cpdef", "ctypedef", "cimport", "include", "print", "exec", "new", "sizeof", "NULL", "api"}
-_STANDARD = "from libc.stdint cimport (\n    {}\n)".format(
-    ", ".join(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)) + ", intptr_t, uintptr_t"
-)
+_STDINT = [*(f"{sign}int{bits}_t" for sign in ("", "u") for bits in (8, 16, 32, 64)), "intptr_t", "uintptr_t"]
+_STANDARD = f"from libc.stdint cimport (\n    {', '.join(_STDINT)}\n)"
 # The names that Cython knows by itself, or from _STANDARD.
 _BUILT_IN = re.compile(
     r"void|float|double|long double|s?size_t|ptrdiff_t|u?int(\d+|ptr)_t"
@@ -117,7 +116,7 @@ class CLevel:
         return f"{text} noexcept nogil" if is_callback else text
 
     def _is_own(self, name: str) -> bool:
-        return name in self.names or name in self.model.typedefs
+        return name in self.names or name in self.model.typedefs or name in _STDINT
 
     def signature(self, function: Function) -> Signature:
         """Return a prototype as the C level has it: with the annotated aliases, and usually no const on values."""

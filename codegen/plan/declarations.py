@@ -311,6 +311,7 @@ class UpdatedArray(InArray):
 
     shorthand: tuple[str, ...] = field(default=(), kw_only=True)
     returned: bool = field(default=False, kw_only=True)
+    presets: Mapping[str, int] | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -174,9 +174,16 @@ class _Planner:
         return d.InList(name, kind, options["needs"], accepts_address=accepts_address, omissible=implicit, **extra)
 
     def _updated_list(self, name: str, role: Role) -> d.Parameter:
-        shorthand = tuple(map(self.style.field_name, role.options.get("shorthand", ())))
-        returned = bool(role.options.get("returned"))
-        return d.UpdatedArray(name, self._item(role), role.options["needs"], shorthand=shorthand, returned=returned)
+        options, field_name = role.options, self.style.field_name
+        presets = {field_name(field): self.types.constant(value) for field, value in options.get("presets", {}).items()}
+        return d.UpdatedArray(
+            name,
+            self._item(role),
+            options["needs"],
+            shorthand=tuple(map(field_name, options.get("shorthand", ()))),
+            returned=bool(options.get("returned")),
+            presets=presets or None,
+        )
 
     def _out_list(self, name: str, role: Role) -> d.Parameter:
         if not self.has_arrays or role.options.get("form") == "list":

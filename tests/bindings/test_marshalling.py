@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from codegen.model import Named
+from codegen.model import Named, pointee
 from support import recorder
 from support.calls import SINGLE, CaseMaker
 
@@ -56,7 +56,7 @@ def harness(request, models, libraries, recording_driver, tmp_path_factory):
     if request.param == "runtime":
         path = tmp_path_factory.mktemp("runtime") / f"libcudart.so.{model.version // 1000}"
         special = {"cudaRuntimeGetVersion": f"*runtimeVersion = {model.version}; return 0;"}
-        recorder.build(model, libraries["runtime"], path, special=special)
+        path = recorder.build(model, libraries["runtime"], path, special=special)
     return Harness(model, libraries[request.param], path)
 
 
@@ -95,18 +95,32 @@ DELIBERATE = {
     "cuTexRefSetBorderColor": "it passes one float of the four",
     "cuStreamAddCallback": "it wraps even C callbacks in a trampoline",
     "cuDeviceRegisterAsyncNotification": "it wraps even C callbacks in a trampoline",
+    "cudaStreamAddCallback": "it wraps even C callbacks in a trampoline",
+    "cudaDeviceRegisterAsyncNotification": "it wraps even C callbacks in a trampoline",
     "cuLogsRegisterCallback": "it wraps even C callbacks in a trampoline",
 }
 
 
 def test_the_peer_passes_and_returns_the_same(harness, matching_peer):
-    if harness.module == "runtime":
-        pytest.skip("NVIDIA's package links the runtime statically, so its calls cannot be recorded")
     cases = [case for case in harness.cases if case.name not in DELIBERATE]
     calls = [case.call() for case in cases]
     compared = [(c.name, a, b) for c, a, b in zip(cases, harness.run(calls), harness.run(calls, matching_peer)) if b]  # noqa: B905
-    assert len(compared) > 500
+    assert len(compared) > {"driver": 500, "runtime": 300}[harness.module]
     assert [str(entry) for entry in compared if entry[1] != entry[2]] == []
+
+
+def test_a_write_past_any_output_is_noticed(harness):
+    """Every other test here runs with guard bytes around the outputs. This shows that they can fail."""
+    calls = [
+        case.call(writes=[count + (i == index) for i, count in enumerate(case.writes)])
+        for case, role, _ in harness.each("out", "out_list")
+        if harness.model.scalar(pointee(role.parameter.type))
+        for index in [case.roles.index(role)]
+    ]
+    assert len(calls) > 60
+    assert [
+        c["name"] for c, o in zip(calls, harness.run(calls), strict=True) if "wrote outside" not in o.get("message", "")
+    ] == []
 
 
 def test_a_count_above_the_list_is_refused(harness):

@@ -4,12 +4,16 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tarfile
+import venv
 import zipfile
 
 import pytest
 
 from codegen import PROJECT_ROOT
+from cuda.toolchain import find_compiler
+from support import recorder, surface
 from support.headers import append, set_version
 
 # Shapes that no header has today, which must compile all the same.
@@ -80,3 +84,47 @@ def test_an_isolated_install_runs_the_demo_outside_the_checkout(origin, tmp_path
     done = subprocess.run([python, "-I", demo], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert "verified" in done.stdout.lower()
+
+
+CUDLA = """
+#include <string.h>
+#include <cudla.h>
+cudlaStatus cudlaGetVersion(uint64_t *const version) { *version = 1005000; return cudlaSuccess; }
+cudlaStatus cudlaModuleGetAttributes(cudlaModule module, cudlaModuleAttributeType type, cudlaModuleAttribute *value) {
+    if (type == CUDLA_NUM_INPUT_TENSORS) value->numInputTensors = 2;
+    else if (type != CUDLA_INPUT_TENSOR_DESCRIPTORS) return cudlaErrorInvalidParam;
+    else for (int i = 0; i < 2; i++) strcpy(value->inputTensorDesc[i].name, i ? "right" : "left");
+    return cudlaSuccess;
+}
+"""
+USE_CUDLA = """
+from cuda.bindings import cudla
+kinds = cudla.ModuleAttributeType
+print(cudla.get_version(), cudla.module_get_attributes(1, kinds.NUM_INPUT_TENSORS))
+print(*(tensor.name for tensor in cudla.module_get_attributes(1, kinds.INPUT_TENSOR_DESCRIPTORS)))
+try:
+    cudla.module_get_attributes(1, kinds.OUTPUT_TENSOR_DESCRIPTORS)
+except cudla.CudlaError as error:
+    print(error)
+"""
+
+
+@pytest.mark.slow
+def test_cudla_is_built_from_the_header_for_arm(tree, root, tmp_path, peer_python, capsys):
+    download = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:"]
+    platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_27", "_2_28")]
+    subprocess.run([*download, *platforms, "--target", tmp_path / "arm", "nvidia-cudla==13.5.76"], check=True)
+    shutil.copy(tmp_path / "arm/nvidia/cu13/include/cudla.h", root / "include")
+    call = f"build_wheel({str(tmp_path)!r}, {{'cuda-root': {str(root)!r}, 'libraries': 'cudla'}})"
+    wheel = hook(tree, call, CFLAGS="-O0").stdout.split()[-1]
+    venv.create(tmp_path / "venv")
+    python, (site,) = tmp_path / "venv/bin/python", tmp_path.glob("venv/lib/*/site-packages")
+    zipfile.ZipFile(tmp_path / wheel).extractall(site)
+    (site / "dependencies.pth").write_text(sysconfig.get_paths()["purelib"])
+    assert surface.main(str(python), str(peer_python), "cudla", "cycudla") == 0, capsys.readouterr().out
+
+    find_compiler().run(
+        ["-w", "-shared", "-fPIC", f"-I{root}/include", "-xc", "-", "-o", tmp_path / "libcudla.so.1"], CUDLA
+    )
+    output = recorder.run(USE_CUDLA, tmp_path, python=python).stdout
+    assert output.splitlines() == ["1005000 2", "left right", "ERROR_INVALID_PARAM (1)"]

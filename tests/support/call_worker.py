@@ -3,9 +3,13 @@
 import ctypes
 import importlib
 import json
+import runpy
 import sys
+from pathlib import Path
 
 library = ctypes.CDLL(sys.argv[2])
+if sys.argv[1] == "runtime":
+    runpy.run_path(str(Path(__file__).with_name("peer_runtime.py")))["redirect"](library)
 m = importlib.import_module(f"cuda.bindings.{sys.argv[1]}")
 d = importlib.import_module("cuda.bindings.driver")
 log = (ctypes.c_char * (1 << 20)).in_dll(library, "recorder_log")
@@ -45,4 +49,5 @@ def make(call):
     return outcome | {"received": log.value.decode("latin-1").splitlines()}
 
 
+getattr(sys.modules.get("cuda.bindings._core"), "guard_outputs", lambda: None)()  # only ours has it
 print(json.dumps([make(call) for call in json.load(sys.stdin)]))

@@ -148,7 +148,7 @@ cdef inline void append(Parameters* listed, parameter) noexcept:
 
 cdef Step step_for(Parameter parameter) except *:
     cdef Step step = Step(Quick(0, -1, False, NULL, 0), parameter.position, NULL, NO_SHORTCUT)
-    if type(parameter) in (In, Sized):
+    if type(parameter) in (In, Sized, Returned):
         step.quick = parameter.kind.quick
         if isinstance(parameter.kind, KernelArguments):
             step.shortcut = KERNEL_ARGUMENTS
@@ -159,6 +159,7 @@ cdef Step step_for(Parameter parameter) except *:
     elif type(parameter) in (InPlace, ByValue) and isinstance(parameter.kind, StructKind):
         step.struct_class = <PyObject*>(<StructKind>parameter.kind).cls
     elif type(parameter) is StructIn and not ((<StructIn>parameter).version or (<StructIn>parameter).written):
+        step.quick = Quick(LOWEST_ADDRESS, INT64_MAX, False, NULL, sizeof(void*))
         step.struct_class = <PyObject*>(<StructKind>parameter.kind).cls
     elif type(parameter) is InOut:
         step.quick, step.shortcut = parameter.kind.quick, IN_OUT
@@ -333,12 +334,18 @@ cdef class Function:
             return self.refilled_results(call)
         return self.status_and_outputs(call)
 
-    cdef object values_or_error(self, Call* call):
+    cdef inline object values_or_error(self, Call* call):
+        cdef int i
         if call.status != 0:
             raise self.error_for(call.status)
-        if self.giving.count > 1:
-            return tuple([(<Parameter>self.giving.items[i]).result(call) for i in range(self.giving.count)])
-        return (<Parameter>self.giving.items[0]).result(call) if self.giving.count else None
+        if self.giving.count <= 1:
+            return (<Parameter>self.giving.items[0]).result(call) if self.giving.count else None
+        results = PyTuple_New(self.giving.count)
+        for i in range(self.giving.count):
+            item = (<Parameter>self.giving.items[i]).result(call)
+            Py_INCREF(item)
+            PyTuple_SET_ITEM(results, i, item)
+        return results
 
     cdef object status_and_outputs(self, Call* call):
         cdef PyObject* parameter

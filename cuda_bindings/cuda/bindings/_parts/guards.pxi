@@ -28,6 +28,13 @@ cdef Py_ssize_t room_of(Parameter output, Call* call) except -1:
     return len(held) if isinstance(held, bytes) else output.kind.size
 
 
+cdef char** pointer_to(Parameter output, Call* call) except NULL:
+    """Return where the library finds an output's address: in an argument, or in a field of a request."""
+    if isinstance(output, OutArray) and (<OutArray>output).inside is not None:
+        return <char**>(<OutArray>output).inside.place(call)
+    return <char**>&call.slots[output.index]
+
+
 @cython.final
 cdef class OutputGuard(Parameter):
     """Comes after a function's real parameters, so that it prepares last. It finishes first."""
@@ -45,6 +52,9 @@ cdef class OutputGuard(Parameter):
             if isinstance(parameter, (Out, OutStruct, OutList, OutArray, OutBytes, BorrowedList, SelectedOut, Request))
         ]
         append(&function.finishing, self)
+        for parameter in function.parameters:
+            if isinstance(parameter, ItemCount):
+                (<ItemCount>parameter).guard = self
         return 0
 
     cdef int prepare(self, Call* call) except -1:
@@ -53,13 +63,13 @@ cdef class OutputGuard(Parameter):
         cdef char* original
         moved = []
         for output in self.outputs:
-            original = <char*>call.slots[output.index].pointer
+            original = pointer_to(output, call)[0]
             if original != NULL:
                 size = room_of(output, call)
                 guarded = new_storage(size + 2 * GUARD_BYTES, 1, GUARD_BYTES)
                 content = GUARD + original[:size] + GUARD
                 memcpy(guarded.pointer, PyBytes_AS_STRING(content), guarded.length)
-                call.slots[output.index].pointer = guarded.pointer + GUARD_BYTES
+                pointer_to(output, call)[0] = guarded.pointer + GUARD_BYTES
                 moved.append((output, <uintptr_t>original, guarded))
         hold(call, self.index, moved)
         return 0
@@ -68,10 +78,10 @@ cdef class OutputGuard(Parameter):
         cdef Parameter output
         cdef Storage guarded
         cdef uintptr_t original
-        for output, original, guarded in pointee_of(call, self.index):
+        for output, original, guarded in reversed(pointee_of(call, self.index)):  # a request's lists, then itself
             content = guarded.pointer[:guarded.length]
             if not (content.startswith(GUARD) and content.endswith(GUARD)):
                 raise RuntimeError(f"{self.function_name}() wrote outside its output {output.name!r}")
             memcpy(<char*>original, guarded.pointer + GUARD_BYTES, guarded.length - 2 * GUARD_BYTES)
-            call.slots[output.index].pointer = <void*>original
+            pointer_to(output, call)[0] = <char*>original
         return 0

@@ -68,6 +68,10 @@ cdef Buffer hold_items(Kind item, value):
     return held
 
 
+cdef Storage storage_of(Pointee pointee):
+    return (<Struct>(<Reference>pointee).target).storage if isinstance(pointee, Reference) else <Storage?>pointee
+
+
 @cython.final
 cdef class Items(Kind):
     """An array in a struct or, without a `length`, one that a field points at. Another field may count the items."""
@@ -96,7 +100,7 @@ cdef class Items(Kind):
             if start == NULL:
                 return []
             count = PY_SSIZE_T_MAX if pointee is None else pointee.length
-            owner = <Storage>pointee if isinstance(pointee, Storage) else owner
+            owner = owner if pointee is None else storage_of(pointee)
         if self.count is not None:
             count = max(0, min(count, self.count.get(where + self.count_distance)))
         if self.as_bytes:
@@ -111,13 +115,14 @@ cdef class Items(Kind):
     cdef object read(self, Storage owner, char* where):
         return self.items(owner, where, False)
 
-    cdef Storage copy_of(self, value):
-        cdef Storage items
-        cdef PlainStruct structs
+    cdef Pointee memory_of(self, value):
+        """Structs stay where they are, so that a pointer to them shows the library's writes. The rest is copied."""
+        cdef Pointee items
         if isinstance(value, PlainStruct) and isinstance(self.item, StructKind):
-            structs = <PlainStruct>(<StructKind>self.item).require(value)
-            items = new_storage(structs.count(), self.item.size, self.item.alignment)
-            items.copy_in(items.pointer, structs.storage, structs.where, items.length * self.item.size)
+            items = (<StructKind>self.item).require(value).hold()
+            items.length = (<PlainStruct>value).count()
+            if self.length < 0:
+                (<PlainStruct>value).require_writable()
         elif self.item.size == 1 and isinstance(value, (bytes, bytearray)):
             items = new_storage(len(value), 1)
             memcpy(items.pointer, hold_buffer(value).pointer, items.length)
@@ -126,15 +131,18 @@ cdef class Items(Kind):
         return items
 
     cdef int assign(self, Storage owner, char* where, value, field) except -1:
-        cdef Storage items = self.copy_of(value)
+        cdef Pointee items = self.memory_of(value)
+        cdef Py_ssize_t used
         cdef bint may_be_short = self.count is not None or self.as_bytes
         if self.length >= 0 and (items.length > self.length or (items.length < self.length and not may_be_short)):
             raise ItemCountError(f"expected {'at most ' * may_be_short}{self.length} items, not {items.length}")
         if self.count is not None:
             self.count.store(where + self.count_distance, items.length)
         if self.length >= 0:
-            memset(where, 0, self.size)
-            return owner.copy_in(where, items, items.pointer, items.length * self.item.size)
+            used = items.length * self.item.size
+            owner.copy_in(where, storage_of(items), items.pointer, used)
+            memset(where + used, 0, self.size - used)
+            return 0
         items.field = field
         (<char**>where)[0] = items.pointer
         return owner.keep(where, items)

@@ -5,6 +5,12 @@ cdef enum:
     MOST_ATTEMPTS = 16  # at a list that keeps growing
 
 
+cdef inline int resume(Call* call) noexcept:
+    if call.status == NOTHING_TO_DO:
+        call.status = 0
+    return 0
+
+
 cdef inline int require_not_low(void* address) except -1:
     if 0 < <uintptr_t>address < LOWEST_ADDRESS:
         raise ValueError(f"{<uintptr_t>address} is not an address")
@@ -60,20 +66,22 @@ cdef class StructIn(In):
 
     cdef int convert(self, Call* call, value) except -1:
         cdef StructKind kind = <StructKind>self.kind
-        cdef PlainStruct given
+        cdef PlainStruct given = None
+        cdef uint32_t** slot = <uint32_t**>&call.slots[self.index]
         if PyLong_Check(value) or value is None or (PyIndex_Check(value) and not has_length(value)):
-            ADDRESS.store(<char*>&call.slots[self.index], value)
-            if self.by_value and call.slots[self.index].pointer == NULL:
+            ADDRESS.store(<char*>slot, value)
+            if self.by_value and slot[0] == NULL:
                 raise TypeError(f"expected {kind.describe()} or its address, not {value}")
-            return require_not_low(call.slots[self.index].pointer)
-        given = <PlainStruct>kind.require(value)
-        kind.check(given.storage, given.where)
-        if self.written:
+            require_not_low(slot[0])
+        else:
+            given = <PlainStruct>kind.require(value)
+            kind.check(given.storage, given.where)
+            slot[0] = <uint32_t*>given.where
+        cdef bint sets_version = self.version and slot[0] != NULL and slot[0][0] == 0
+        if given is not None and (self.written or sets_version):
             given.require_writable()
-        if self.version and (<uint32_t*>given.where)[0] == 0:
-            given.require_writable()
-            (<uint32_t*>given.where)[0] = self.version
-        call.slots[self.index].pointer = given.where
+        if sets_version:
+            slot[0][0] = self.version
         return 0
 
 
@@ -91,8 +99,11 @@ cdef class InArray(InList):
 
     cdef int convert(self, Call* call, value) except -1:
         cdef Buffer held
+        if PyList_CheckExact(value) and not self.written:
+            return InList.convert(self, call, value)
         if PyLong_Check(value) or (PyIndex_Check(value) and not has_length(value)):
-            ADDRESS.store(<char*>&call.slots[self.index], value)
+            if not convert_quickly(&ADDRESS.quick, <PyObject*>value, &call.slots[self.index].integer):
+                ADDRESS.store(<char*>&call.slots[self.index], value)
             call.outputs[self.index].integer = UNKNOWN_LENGTH if call.slots[self.index].pointer != NULL else 0
             return require_not_low(call.slots[self.index].pointer)
         if isinstance(value, PlainStruct) and isinstance(self.kind, StructKind):
@@ -128,34 +139,50 @@ cdef class InArray(InList):
 cdef class UpdatedArray(InArray):
     """Structs that are both question and answer. In a list, an item is the values of the fields in `shorthand`."""
 
-    cdef tuple shorthand
+    cdef list shorthand, presets
 
-    def __init__(self, str name, kind, str needs, *, tuple shorthand=(), bint returned=False):
+    def __init__(self, str name, kind, str needs, *, tuple shorthand=(), bint returned=False, dict presets=None):
         InList.__init__(self, name, kind, needs, written=True)
-        self.shorthand, self.gives = shorthand, returned
+        fields = {field.name: field for field in (<StructKind?>self.kind).fields}
+        self.shorthand = [fields[field] for field in shorthand]
+        self.presets = [(fields[field], value) for field, value in (presets or {}).items()]
+        self.gives = returned
 
     cdef Py_ssize_t length_of(self, value) except -1:
         return len(value)
 
+    cdef PlainStruct from_shorthand(self, tuple rows):
+        cdef Storage items = new_storage(len(rows), self.kind.size, self.kind.alignment)
+        cdef Field field
+        cdef Py_ssize_t i
+        for i, row in enumerate(rows):
+            row = row if isinstance(row, (tuple, list)) else (row,)
+            if len(row) not in (1, len(self.shorthand)):
+                names = [field.name for field in self.shorthand]
+                raise ValueError(f"an item must be {names[0]}, or ({', '.join(names)})")
+            for field, number in zip(self.shorthand, row):
+                field.kind.store(items.pointer + i * self.kind.size + field.offset, number)
+        return plain_at(<StructKind>self.kind, items, items.pointer, items.length, False)
+
     cdef int convert(self, Call* call, value) except -1:
         cdef StructKind kind = <StructKind>self.kind
-        if not isinstance(value, PlainStruct):
-            rows = as_items(value, kind.describe())
-            value = kind.cls(len(rows))
-            for item, row in zip(value, rows):
-                row = row if isinstance(row, (tuple, list)) else (row,)
-                if len(row) not in (1, len(self.shorthand)):
-                    raise ValueError(f"an item must be {self.shorthand[0]}, or ({', '.join(self.shorthand)})")
-                for field, number in zip(self.shorthand, row):
-                    setattr(item, field, number)
-        if len(value) == 0:
+        cdef PlainStruct given
+        cdef Field field
+        cdef Py_ssize_t i
+        if isinstance(value, PlainStruct):
+            given = <PlainStruct>kind.require(value)
+        else:
+            given = self.from_shorthand(as_items(value, kind.describe()))
+        self.take_structs(call, given)
+        for field, preset in self.presets:
+            for i in range(given.count()):
+                field.kind.store(given.where + i * kind.size + field.offset, preset)
+        if given.count() == 0:
             call.status = NOTHING_TO_DO
-        return self.take_structs(call, <PlainStruct>kind.require(value))
+        return 0
 
     cdef int finish(self, Call* call) except -1:
-        if call.status == NOTHING_TO_DO:
-            call.status = 0
-        return 0
+        return resume(call)
 
     cdef object result(self, Call* call):
         return pointee_of(call, self.index)
@@ -176,14 +203,21 @@ cdef class LengthFrom(Parameter):
 
     def __init__(self, str name, kind, function):
         self.name, self.kind, self.function = name, kind_of(kind), function
+        self.finishes = True
 
     cdef int link(self, Function function) except -1:
         self.arguments = function.taking.count
         return 0
 
     cdef int convert(self, Call* call, value) except -1:
-        self.kind.store(<char*>&call.slots[self.index], ask_length(self.function, call, self.arguments))
+        cdef Py_ssize_t length = ask_length(self.function, call, self.arguments)
+        self.kind.store(<char*>&call.slots[self.index], length)
+        if length == 0:
+            call.status = NOTHING_TO_DO
         return 0
+
+    cdef int finish(self, Call* call) except -1:
+        return resume(call)
 
 
 cdef enum Form:
@@ -274,6 +308,7 @@ cdef class ItemCount(Parameter):
     cdef Inside inside
     cdef Thunk thunk
     cdef int arguments
+    cdef Parameter guard  # in tests, of the outputs of the repeated calls
 
     def __init__(self, str name, kind, *, room=0, int too_small=0, inside=None):
         self.name, self.kind, self.room, self.too_small = name, kind_of(kind), room, too_small
@@ -292,9 +327,12 @@ cdef class ItemCount(Parameter):
         return (<Integer>self.kind).get(self.place(call))
 
     cdef int make_room(self, Call* call, Py_ssize_t count) except -1:
-        self.kind.store(self.place(call), count)
-        for array in self.arrays if count else ():
-            (<OutArray>array).make_room(call, count)
+        if <unsigned long long>count > (<Integer>self.kind).highest:
+            raise OverflowError(f"{count} items are more than `{self.name}` can count")
+        (<Integer>self.kind).put(self.place(call), count)
+        if count:
+            for array in self.arrays:
+                (<OutArray>array).make_room(call, count)
         return 0
 
     cdef int prepare(self, Call* call) except -1:
@@ -314,8 +352,12 @@ cdef class ItemCount(Parameter):
                 return 0
             room = self.current(call) if self.current(call) > room else 2 * room + 1
             self.make_room(call, room)
+            if self.guard is not None:
+                self.guard.prepare(call)
             with nogil:
                 call.status = thunk(call.slots)
+            if self.guard is not None:
+                self.guard.finish(call)
         if call.status == 0 and self.current(call) > room:
             raise RuntimeError(f"the list of `{self.name}` grew at each of {MOST_ATTEMPTS} attempts: try again")
         return 0

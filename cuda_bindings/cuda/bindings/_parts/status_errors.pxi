@@ -37,7 +37,7 @@ class StatusError(Exception):
             name = cls._subclasses.get(status)
             return (cls if name is None else getattr(cls._module, name))(status)
         detail, code = divmod(status, 1 << STATUS_BITS)
-        if detail != NO_DETAIL and detail != FROM_ERRNO:
+        if detail not in (0, NO_DETAIL, FROM_ERRNO):
             return cls(code, detail)
         error = cls(code)
         if detail == FROM_ERRNO:
