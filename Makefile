@@ -9,7 +9,7 @@ PEER := build/peer/bin/python
 BUILD_TOOLS := 'setuptools>=77' 'cython>=3.1,<3.4' pyclibrary==0.3.0
 PYTEST := -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: demo test test-slow test-toolkit test-numba test-gpu gpu-kit rehearse-gpu-kit
+.PHONY: demo test test-slow test-toolkit test-numba test-clients test-gpu gpu-kit rehearse-gpu-kit
 .PHONY: wheels test-platforms bench docs lint report references install develop clean
 
 demo: install
@@ -23,6 +23,19 @@ test-slow: develop $(addprefix build/toolkits/13.,1 2 3 4)
 
 test-numba: develop
 	$(BIN)/python -m pytest -m slow -s tests/sim/test_numba.py
+
+# Other people's libraries, unmodified, on the simulator: see docs/clients.rst. It needs nvcc, CMake and 6 GB.
+CLIENTS := build/clients
+test-clients: develop $(CLIENTS)/ready
+	$(CLIENTS)/bin/python -m cuda.sim -m pytest $(or $(TESTS),tests/clients)
+
+# It shares the editable install of $(VENV). Installing again would rebuild the tree for the clients' release of CUDA.
+$(CLIENTS)/ready: tests/clients/requirements.txt | develop
+	$(PYTHON) -m venv $(CLIENTS)
+	rm -rf $(CLIENTS)/lib/python*/site-packages/*cuda_bindings-*
+	cp -r $(VENV)/lib/python*/site-packages/*cuda_bindings-* $(CLIENTS)/lib/python*/site-packages
+	$(CLIENTS)/bin/python -m pip install --disable-pip-version-check --quiet --requirement $<
+	touch $@
 
 # Builds a wheel against another toolkit, or for another Python, and tests it: make test-toolkit CUDA=12.9
 CUDA ?= 13.5

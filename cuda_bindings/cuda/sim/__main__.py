@@ -1,4 +1,4 @@
-"""Run a Python program on the simulator."""
+"""Run a program on the simulator."""
 
 from __future__ import annotations
 
@@ -6,17 +6,21 @@ import builtins
 import os
 import pkgutil
 import runpy
+import signal
 import sys
 import types
 from pathlib import Path
 
-from .libraries import preload
+from . import environment
+from .libraries import preload, preload_compilers
 from .settings import SettingError
 
+_OPTIONS = ("-m", "-c", "--exec")
 USAGE = """\
 usage: python -m cuda.sim (script.py | -m module | -c command) [argument ...]
+       python -m cuda.sim --exec program [argument ...]
 
-Runs Python with CUDA_SIM=1, so that cuda.bindings uses simulated devices. Child processes inherit that.
+Runs Python, or with --exec any program, on simulated CUDA devices. Its child processes use them too.
 
 settings (environment variables):
   CUDA_SIM_DEVICES=1        number of devices
@@ -35,14 +39,17 @@ def main(arguments: list[str]) -> int:
     if arguments[:1] in (["-h"], ["--help"]):
         print(USAGE, end="")
         return 0
-    if not arguments or (arguments[0].startswith("-") and (arguments[0] not in ("-m", "-c") or len(arguments) < 2)):
+    if not arguments or (arguments[0].startswith("-") and (arguments[0] not in _OPTIONS or len(arguments) < 2)):
         print(USAGE, end="", file=sys.stderr)
         return 2
     try:
-        if arguments[0] not in ("-m", "-c") and not os.path.exists(arguments[0]):
+        if arguments[0] not in _OPTIONS and not os.path.exists(arguments[0]):
             raise RuntimeError(f"there is no file {arguments[0]!r}; for a module, use -m")
-        os.environ["CUDA_SIM"] = "1"
+        os.environ.update(environment.variables())
+        if arguments[0] == "--exec":
+            return _become(arguments[1:])
         preload()
+        preload_compilers()
     except (SettingError, RuntimeError) as error:
         print(f"cuda.sim: {error}", file=sys.stderr)
         return 2
@@ -55,6 +62,20 @@ def main(arguments: list[str]) -> int:
         sys.excepthook(type(error), error.with_traceback(trace), trace)
         return 1
     return 0
+
+
+def _become(command: list[str]) -> int:
+    """Replace this process, so that the program's signals and exit status are the command's own."""
+    environment.require_embeddable_python()
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, which the program would inherit
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except (OSError, ValueError) as error:
+        is_here = os.path.isfile(command[0]) and "/" not in command[0]
+        remedy = f". For the file in this folder, write ./{command[0]}" if is_here else ""
+        print(f"cuda.sim: cannot run {command[0]!r}: {getattr(error, 'strerror', error)}{remedy}", file=sys.stderr)
+        return 127 if isinstance(error, FileNotFoundError | ValueError) else 126  # as a shell does
 
 
 def _run(first: str, *rest: str) -> None:

@@ -11,19 +11,19 @@ static PyObject *dispatcher_of(Library *library) {
     return library->dispatcher;
 }
 
-word simulator_call(Library *library, int index, Fallback fallback, const char *format, ...) {
+word simulator_enter(Library *library, int index, Fallback fallback, const char *format, va_list values) {
     if (simulator_closed || !Py_IsInitialized()) return fallback.after_exit;
+    bool is_new_thread = !PyGILState_GetThisThreadState();
     int gil = PyGILState_Ensure();
+    /* A thread that Python did not start would lose its current context and last error with its thread state. */
+    if (is_new_thread) PyGILState_Ensure();
     /* A destructor can call us while an exception is on its way up. */
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
     hold_signals();
 
     PyObject *dispatcher = dispatcher_of(library);
-    va_list values;
-    va_start(values, format);
     PyObject *arguments = dispatcher ? Py_VaBuildValue(format, values) : 0;
-    va_end(values);
     PyObject *returned = arguments ? PyObject_CallFunction(dispatcher, "iO", index, arguments) : 0;
     word result = fallback.on_failure;
     if (returned) result = PyLong_AsUnsignedLongLongMask(returned);

@@ -1,5 +1,7 @@
 /* What the generated entry points of each library need. */
 
+#include <stdarg.h>
+
 typedef unsigned long long word;
 
 typedef struct {
@@ -11,5 +13,7 @@ typedef struct {
 typedef struct {
     word after_exit, on_failure;
 } Fallback;
+
+typedef word Boundary(Library *library, int index, Fallback fallback, const char *format, va_list values);
 
 word simulator_call(Library *library, int index, Fallback fallback, const char *format, ...);

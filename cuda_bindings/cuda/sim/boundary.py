@@ -15,6 +15,8 @@ from cuda import toolchain
 
 T = TypeVar("T")
 
+_SONAME = "-Wl,-soname,"
+
 
 def source(*names: str) -> str:
     return "".join((Path(__file__).parent / name).read_text(encoding="utf-8") for name in names)
@@ -28,20 +30,35 @@ def build(text: str, *options: str) -> str:
 
     # The compiler is not part of the key: any will do, and a warm start then runs none.
     key = toolchain.digest(text, os.uname().machine, *options)
-    return os.fspath(toolchain.cached_file("sim", key, ".so", compile_to))
+    # Debuggers, and programs that look for a library among their mappings, go by the file's name.
+    suffix = next((f"-{each.removeprefix(_SONAME)}" for each in options if each.startswith(_SONAME)), ".so")
+    return os.fspath(toolchain.cached_file("sim", key, suffix, compile_to))
+
+
+def named(soname: str, *, versioned: bool = False) -> list[str]:
+    """Return the options that name a library. NVIDIA's runtime and compilers also give that version to each symbol."""
+    return [_SONAME + soname, "-Wl,-Bsymbolic", *["-Wl,--default-symver"] * versioned]
+
+
+@functools.cache
+def gateway() -> str:
+    """Return the path of the library that the entry points of every API call."""
+    return build(source("boundary.h", "gateway.c"), "-O1", "-D_GNU_SOURCE", "-pthread", "-ldl")
 
 
 @functools.cache
 def load() -> ctypes.PyDLL:
-    """Load the library that the entry points of every API call."""
+    """Load the library that carries calls into Python, and connect the gateway to it."""
     text = source("python_abi.h", "boundary.h", "interrupts.c", "boundary.c")
-    library = ctypes.PyDLL(build(text, "-O1", "-pthread"), ctypes.RTLD_GLOBAL)
+    library = ctypes.PyDLL(build(text, "-O1", "-pthread"))
     for function in (library.simulator_call_uninterrupted, library.simulator_only_uninterrupted):
         function.argtypes, function.restype = [ctypes.py_object], ctypes.py_object
     # `signal` wraps these two in Python, which could be interrupted itself.
     library.simulator_start.argtypes = [ctypes.c_ulong, ctypes.py_object, ctypes.py_object]
     library.simulator_start(threading.main_thread().ident, _signal.getsignal, _signal.signal)
     os.register_at_fork(after_in_child=library.simulator_after_fork)
+    entry = ctypes.cast(library.simulator_enter, ctypes.c_void_p)
+    ctypes.c_void_p.in_dll(ctypes.CDLL(gateway()), "simulator_boundary").value = entry.value
     return library
 
 

@@ -168,6 +168,9 @@ void simulator_after_fork(void) {
     waiting_since = 0;
 }
 
+/* In a program that is not Python, signals are the program's own business. */
+void simulator_leave_signals(void) { main_thread = 0; }
+
 void simulator_start(pthread_t thread, PyObject *getsignal, PyObject *signal) {
     static PyMethodDef definition = {"simulator_note_signal", note_signal, METH_VARARGS};
     main_thread = thread;

@@ -10,8 +10,9 @@ from typing import Any
 
 import pytest
 
+from . import environment
 from .leaks import clear_faults, live_allocations, take_warnings
-from .libraries import preload
+from .libraries import preload, preload_compilers
 from .settings import SettingError, enable, enabled, read_checks
 
 _LEAKS = "cuda-sim leaks"
@@ -42,7 +43,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Switch before any conftest.py can import the bindings."""
-    options = early_config.known_args_namespace
+    options, before = early_config.known_args_namespace, os.environ.copy()
     if options.cuda_sim_check is not None:
         os.environ["CUDA_SIM_CHECK"] = options.cuda_sim_check
         try:
@@ -52,9 +53,23 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if options.cuda_sim or options.cuda_sim_check is not None:
         try:
             enable()
+            os.environ.update(environment.variables())
             preload()
+            preload_compilers()
         except (SettingError, RuntimeError) as error:
             raise pytest.UsageError(f"--cuda-sim: {error}") from None
+        # CUDA_SIM stays, since a process cannot leave the simulator, and its bindings open each library on first use.
+        changed = [name for name, value in os.environ.items() if before.get(name) != value and name != "CUDA_SIM"]
+        early_config.add_cleanup(lambda: _restore({name: before.get(name) for name in changed}))
+
+
+def _restore(variables: dict[str, str | None]) -> None:
+    """Leave no trace in a program that goes on after ``pytest.main``."""
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
 
 
 def pytest_configure(config: pytest.Config) -> None:

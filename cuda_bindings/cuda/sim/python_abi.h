@@ -34,6 +34,7 @@ void PyErr_SetObject(PyObject *, PyObject *);
 void PyErr_WriteUnraisable(PyObject *);
 PyObject *PyEval_GetFrame(void);
 int PyGILState_Ensure(void);
+void *PyGILState_GetThisThreadState(void);
 void PyGILState_Release(int);
 PyObject *PyImport_ImportModule(const char *);
 unsigned long long PyLong_AsUnsignedLongLongMask(PyObject *);

@@ -8,6 +8,7 @@ from .execution import (
     contexts,
     devices,
     events,
+    export_tables,
     green_contexts,
     semaphores,
     stream_capture,

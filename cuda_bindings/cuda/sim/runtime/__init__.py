@@ -1,4 +1,4 @@
-"""The simulated runtime API. It has no state of its own beyond each thread's device and last error.
+"""The simulated runtime API. Its only state is each thread's device and last error, and registered host code.
 
 Calls that are a driver call under another name are found when the package is built. These modules hold the rest.
 """
@@ -15,6 +15,7 @@ from . import (
     memory,
     properties,
     semaphores,
+    symbols,
     system,
     textures,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import threading
 from collections.abc import Callable
@@ -11,11 +12,13 @@ from ..cdata import define_records
 from ..dispatch import Api, Binding
 from ..driver.api import api as driver_api
 from ..driver.execution.contexts import make_current, retain_primary
+from ..driver.kernels.functions import Entry
 from ..driver.kernels.launches import BadShape
 from ..driver.model import log
 from ..driver.model.machine import Context, Device, caller, machine
 from ..errors import CudaError, require
 from ..versions import driver_version, release, version_text
+from .host_code import host_code
 
 
 class RuntimeThread(threading.local):
@@ -67,11 +70,16 @@ class RuntimeApi(Api):
             refuse = functools.partial(_require_driver, needed, "this call", rt.cudaErrorCallRequiresNewerDriver)
             return Binding(lambda *_: refuse(), (None,) * len(rt.ENTRY_POINTS[symbol][2]), needs_init=True)
         equivalent = rt.DRIVER_EQUIVALENTS.get(symbol)
-        return super().bind(symbol) or (driver_api.bind(equivalent) if equivalent else None)
+        if not (binding := super().bind(symbol) or (driver_api.bind(equivalent) if equivalent else None)):
+            return None
+        # Wherever the driver takes a function's handle, the runtime also takes the host's address of a kernel.
+        converters = tuple(host_code.function if each == Entry.lookup else each for each in binding.converters)
+        return dataclasses.replace(binding, converters=converters)
 
     def run(self, binding: Binding, arguments: tuple[int, ...]) -> int | None:
         if binding.needs_init:
             initialise()
+            host_code.unload_unregistered()
         outer, caller.default_context = caller.default_context, _bind_primary_context
         try:
             return binding(arguments)

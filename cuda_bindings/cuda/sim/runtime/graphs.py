@@ -14,7 +14,8 @@ from ..driver.memory.memsets import Memset
 from ..driver.model.work import Graph, Node
 from . import copies
 from .api import entry, entry_for
-from .launches import device_function, shape_fields
+from .host_code import host_code
+from .launches import shape_fields
 
 _KERNEL_FIELDS = ("sharedMemBytes", "kernelParams", "extra")
 
@@ -22,7 +23,7 @@ _KERNEL_FIELDS = ("sharedMemBytes", "kernelParams", "extra")
 def _kernel_to_driver(given: Struct) -> Struct:
     result = Struct.new("CUDA_KERNEL_NODE_PARAMS", **{name: getattr(given, name) for name in _KERNEL_FIELDS})
     result.update(
-        kern=device_function(given.func).handle, ctx=given.ctx if "ctx" in given else 0, **shape_fields(given)
+        kern=host_code.function(given.func).handle, ctx=given.ctx if "ctx" in given else 0, **shape_fields(given)
     )
     return result
 
@@ -91,11 +92,15 @@ def cudaGraphAddKernelNode(result: Pointer, graph: Graph, dependencies: Nullable
 @entry
 def cudaGraphKernelNodeGetParams(node: Node, result: Struct) -> None:
     known = described(node, KERNEL)
-    result.update(func=known.kern or known.func, **{name: getattr(known, name) for name in _KERNEL_FIELDS})
+    host_address = host_code.host_address(known.kern)
+    result.update(
+        func=host_address or known.kern or known.func, **{name: getattr(known, name) for name in _KERNEL_FIELDS}
+    )
     result.gridDim.update(x=known.gridDimX, y=known.gridDimY, z=known.gridDimZ)
     result.blockDim.update(x=known.blockDimX, y=known.blockDimY, z=known.blockDimZ)
     if "functionType" in result:
-        result.functionType = rt.cudaKernelFunctionTypeKernel if known.kern else rt.cudaKernelFunctionTypeFunction
+        of_handle = rt.cudaKernelFunctionTypeKernel if known.kern else rt.cudaKernelFunctionTypeFunction
+        result.functionType = rt.cudaKernelFunctionTypeDeviceEntry if host_address else of_handle
 
 
 @entry

@@ -1,17 +1,16 @@
-"""Launches and function attributes. A function is a cudaKernel_t or a CUfunction, since no host code is registered."""
+"""Launches and function attributes. A function is a cudaKernel_t, a CUfunction or the host's address of a kernel."""
 
 from __future__ import annotations
 
 from .._generated import driver as cu
-from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
 from ..driver.kernels import cluster_occupancy, functions, launches, multi_device_launches
 from ..driver.kernels.functions import Entry, Kernel, as_function
 from ..driver.kernels.launches import Shape
 from ..driver.model.machine import Device
 from ..driver.model.stream import Stream
-from ..errors import CudaError
 from .api import entry
+from .host_code import host_code
 
 _SHAPES = ("gridDim", "blockDim")
 _ATTRIBUTE_FIELDS = {
@@ -33,27 +32,21 @@ _ATTRIBUTE_FIELDS = {
 }
 
 
-def device_function(handle: int) -> Entry:
-    if not (found := Entry.find(handle)):
-        raise CudaError(f"{handle:#x} is no kernel from cudaLibraryGetKernel", rt.cudaErrorInvalidDeviceFunction)
-    return found
-
-
 def shape(dimensions: Struct) -> Shape:
     return dimensions.x, dimensions.y, dimensions.z
 
 
 @entry
-def cudaLaunchKernel(function: int, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream) -> None:
-    launches.launch(stream, device_function(function), shape(grid), shape(block), shared, pointers)
+def cudaLaunchKernel(function: Entry, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream) -> None:
+    launches.launch(stream, function, shape(grid), shape(block), shared, pointers)
 
 
 @entry
 def cudaLaunchCooperativeKernel(
-    function: int, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream
+    function: Entry, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream
 ) -> None:
     attributes = launches.cooperative()
-    launches.launch(stream, device_function(function), shape(grid), shape(block), shared, pointers, 0, attributes)
+    launches.launch(stream, function, shape(grid), shape(block), shared, pointers, 0, attributes)
 
 
 def shape_fields(given: Struct) -> dict[str, int]:
@@ -65,17 +58,17 @@ def shape_fields(given: Struct) -> dict[str, int]:
 def cudaLaunchCooperativeKernelMultiDevice(given: Pointer, count: int, flags: int) -> None:
     converted = []
     for each in multi_device_launches.read_list(given, count):
-        record = Struct.new("CUDA_LAUNCH_PARAMS", function=device_function(each.func).handle, **shape_fields(each))
+        record = Struct.new("CUDA_LAUNCH_PARAMS", function=host_code.function(each.func).handle, **shape_fields(each))
         record.update(sharedMemBytes=min(each.sharedMem, 2**32 - 1), hStream=each.stream, kernelParams=each.args)
         converted.append(record)
     multi_device_launches.launch_on_each(converted, flags)
 
 
 @entry
-def cudaLaunchKernelExC(config: Struct, function: int, pointers: int) -> None:
+def cudaLaunchKernelExC(config: Struct, function: Entry, pointers: int) -> None:
     stream, attributes = Stream.lookup(config.stream), launches.read_attributes(config.attrs, config.numAttrs)
     grid, block = shape(config.gridDim), shape(config.blockDim)
-    launches.launch(stream, device_function(function), grid, block, config.dynamicSmemBytes, pointers, 0, attributes)
+    launches.launch(stream, function, grid, block, config.dynamicSmemBytes, pointers, 0, attributes)
 
 
 def _driver_configuration(config: Struct) -> Struct:
@@ -85,23 +78,26 @@ def _driver_configuration(config: Struct) -> Struct:
 
 
 @entry
-def cudaOccupancyMaxPotentialClusterSize(result: Pointer, function: int, config: Struct) -> None:
-    cluster_occupancy.cuOccupancyMaxPotentialClusterSize(
-        result, device_function(function), _driver_configuration(config)
-    )
+def cudaOccupancyMaxPotentialClusterSize(result: Pointer, function: Entry, config: Struct) -> None:
+    cluster_occupancy.cuOccupancyMaxPotentialClusterSize(result, function, _driver_configuration(config))
 
 
 @entry
-def cudaOccupancyMaxActiveClusters(result: Pointer, function: int, config: Struct) -> None:
-    cluster_occupancy.cuOccupancyMaxActiveClusters(result, device_function(function), _driver_configuration(config))
+def cudaOccupancyMaxActiveClusters(result: Pointer, function: Entry, config: Struct) -> None:
+    cluster_occupancy.cuOccupancyMaxActiveClusters(result, function, _driver_configuration(config))
 
 
 @entry
-def cudaFuncGetAttributes(result: Struct, handle: int) -> None:
-    function = as_function(device_function(handle))
+def cudaFuncGetAttributes(result: Struct, given: Entry) -> None:
+    function = as_function(given)
     values = function.attributes(function.module.context.device)
     result.assign(b"")
     result.update(**{field: values[attribute] for field, attribute in _ATTRIBUTE_FIELDS.items()})
+
+
+@entry
+def cudaFuncGetName(name: Pointer, function: int) -> None:
+    functions.get_name(name, function and host_code.function(function).handle)
 
 
 @entry
