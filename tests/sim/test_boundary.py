@@ -34,10 +34,10 @@ from support.device import (
 pytestmark = pytest.mark.cuda_sim
 
 
-@isolated(stderr=["cuGreenCtxDestroy returned CUDA_ERROR_NOT_SUPPORTED"])
+@isolated(stderr=["cuCheckpointProcessGetState returned CUDA_ERROR_NOT_SUPPORTED"])
 def test_an_unimplemented_call_is_named():
     with fails("NOT_SUPPORTED"):
-        cu.cuGreenCtxDestroy(0)
+        cu.cuCheckpointProcessGetState(0)
 
 
 @pytest.mark.parametrize("library", ["driver", "runtime", "nvml"])

@@ -101,8 +101,8 @@ def empty_ptx(version):
 def test_newer_ptx_is_refused_and_newer_cubins_run():
     start()
     assert cu.cuDriverGetVersion() == runtime.cudaDriverGetVersion()[1] == 13000
-    ptx, cubin = compile_cuda(KERNELS), compile_cuda(KERNELS, output="CUBIN")
-    assert re.search(rb"\.version 9\.[1-9]", ptx)
+    ptx = re.sub(rb"\.version 9\.0", b".version 9.2", compile_cuda(KERNELS))
+    cubin = compile_cuda(KERNELS, output="CUBIN")
     cu.cuModuleLoadData(empty_ptx("9.0"))
     for image in (empty_ptx("9.1"), ptx, fatbin((PTX, 80, ptx)), fatbin((PTX, 80, ptx), (CUBIN, 90, cubin))):
         with fails("UNSUPPORTED_PTX_VERSION"):

@@ -5,6 +5,7 @@ import os
 import sys
 from pathlib import Path
 
+import platformdirs
 import pytest
 
 from cuda import sim
@@ -140,7 +141,7 @@ def test_nvidias_own_bindings_can_drive_it(peer_python):
     """They find every function through cuGetProcAddress, by name and version."""
     code = f"""if True:
         import sys
-        sys.path.append({str(Path(sim.__file__).parents[2])!r})
+        sys.path += {[str(Path(sim.__file__).parents[2]), str(Path(platformdirs.__file__).parents[1])]!r}
         from cuda import sim
         sim.preload()
         from cuda.bindings import __version__, driver as d

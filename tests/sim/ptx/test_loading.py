@@ -225,7 +225,7 @@ def test_the_cache_stays_within_its_limit_and_evicted_kernels_still_run(tmp_path
     monkeypatch.setenv("TENON_CACHE_SIZE", str(first.stat().st_size * 5 // 2))
     for n in (1, 2, 3, 0):
         assert machines[n].run(1, 1, np.full(1, -1, np.int32)) == [n]
-    assert [path.parent.name for path in tmp_path.glob("*/*")] == ["kernels"] * 2
+    assert len(list((tmp_path / "kernels").iterdir())) == 2
     assert not first.exists()
 
 

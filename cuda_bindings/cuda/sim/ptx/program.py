@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from .frontend.layout import lay_out, round_up
 from .frontend.library import supplied_functions
 from .frontend.parse import parse
 from .frontend.symbols import Symbols
-from .frontend.syntax import Declaration, Function, Unit
+from .frontend.syntax import Declaration, Function, Instruction, Unit, show
 from .lowering.ir import Block, End, Routine
 from .lowering.lower import lower
 from .lowering.special import RESERVED_SHARED
@@ -28,6 +29,7 @@ from .passes import flow
 from .passes.pieces import cut_into_pieces
 
 T = TypeVar("T")
+_CLUSTER_REGISTER = re.compile(r"%(?:n?clusterid|cluster_n?cta(?:id|rank)|is_explicit_cluster)\b")
 
 
 class Parameter(NamedTuple):
@@ -51,7 +53,11 @@ class Variable:
 class Kernel:
     """An entry point of a program, with the attributes that a driver reports."""
 
-    def __init__(self, routine: Routine, make_plan: Callable[[], Plan], const_bytes: int) -> None:
+    def __init__(self, plan: Plan, shared_bytes: int, const_bytes: int) -> None:
+        self.plan, self.shared_bytes = plan, shared_bytes
+        self._describe(plan.routines[0], const_bytes)
+
+    def _describe(self, routine: Routine, const_bytes: int) -> None:
         function = routine.function
         offsets, self.parameter_bytes = lay_out(function.prototype.parameters)
         sizes = (item.size for item in function.prototype.parameters)
@@ -70,19 +76,15 @@ class Kernel:
         self.needs_cluster = "explicitcluster" in function.directives
         self.grid_counts_clusters = "blocksareclusters" in function.directives
         self.target, self.ptx_version = function.unit.target, function.unit.version
-        self._make_plan = make_plan
         self._native: dict[Check, NativeKernel] = {}
         self._lock = threading.RLock()
 
     @functools.cached_property
-    def plan(self) -> Plan:
-        """All that it calls. Kernels may share most of that, so finding it for each at load would be quadratic."""
-        return self._make_plan()
-
-    @property
-    def shared_bytes(self) -> int:
-        """The size of its static shared memory."""
-        return self.plan.static_shared_bytes
+    def cluster_registers(self) -> frozenset[str]:
+        """The special registers about clusters that it, or a function that it calls, reads."""
+        body = (item for routine in self.plan.routines for item in routine.function.body or ())
+        operands = (show(operand) for item in body if isinstance(item, Instruction) for operand in item.operands)
+        return frozenset(_CLUSTER_REGISTER.findall(" ".join(operands)))
 
     @functools.cached_property
     def local_bytes(self) -> int:
@@ -99,6 +101,22 @@ class Kernel:
                 _check_shared(self.plan.routines[0].function, self.shared_bytes)
                 self._native[checks] = NativeKernel(emit(self.plan, checks))
             return self._native[checks]
+
+
+class _KernelPlannedOnUse(Kernel):
+    """Kernels may share most of what they call, so planning each one at load would be quadratic."""
+
+    def __init__(self, routine: Routine, make_plan: Callable[[], Plan], const_bytes: int) -> None:
+        self._make_plan = make_plan
+        self._describe(routine, const_bytes)
+
+    @functools.cached_property
+    def plan(self) -> Plan:  # type: ignore[override]
+        return self._make_plan()
+
+    @functools.cached_property
+    def shared_bytes(self) -> int:  # type: ignore[override]
+        return self.plan.static_shared_bytes
 
 
 class Module:
@@ -179,7 +197,7 @@ class Program:
     def _kernel(self, function: Function) -> Kernel:
         routine = self._routines[function]
         _check_shared(function, sum(item.size for item in routine.shared))
-        return Kernel(routine, functools.partial(self._plan, routine), self._const_bytes)
+        return _KernelPlannedOnUse(routine, functools.partial(self._plan, routine), self._const_bytes)
 
     def _plan(self, kernel: Routine) -> Plan:
         start: list[Routine | None] = [kernel]
