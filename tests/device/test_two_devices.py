@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from cuda import gpu, sim
-from support.device import python_command, run
+from support.device import cu, download, fails, new_stream, on_device, python_command, run, start, struct, upload
 from support.gpu import SAXPY
 
 
@@ -24,8 +24,28 @@ def use_both():
             assert_array_equal(gpu.from_device(second), 3 * host)
 
 
-def test_copies_and_kernels_reach_across():
+def use_the_others_pool():
+    far_context, near_context = start(1), start(0)
+    pool = cu.cuMemPoolCreate(
+        struct(cu.CUmemPoolProps, allocType=cu.CU_MEM_ALLOCATION_TYPE_PINNED, location=on_device(1))
+    )
+    stream, near, back = new_stream(), upload([7]), upload([0])
+    far = cu.cuMemAllocFromPoolAsync(4, pool, stream)
+    for ends in ((far, near), (near, far)):
+        with fails("INVALID_VALUE"):
+            cu.cuMemcpyAsync(*ends, 4, stream)
+    cu.cuMemcpyPeerAsync(far, far_context, near, near_context, 4, stream)
+    if cu.cuDeviceCanAccessPeer(0, 1):
+        access = struct(cu.CUmemAccessDesc, location=on_device(0), flags=cu.CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+        cu.cuMemPoolSetAccess(pool, [access], 1)
+        cu.cuMemcpyAsync(back, far, 4, stream)
+        cu.cuStreamSynchronize(stream)
+        assert download(back) == [7]
+
+
+@pytest.mark.parametrize("program", [use_both, use_the_others_pool])
+def test_copies_and_kernels_reach_across(program):
     if not sim.enabled() and len(gpu.devices) < 2:
         pytest.skip("the machine has one device")
-    done = run(python_command(use_both), CUDA_SIM_DEVICES=2)
+    done = run(python_command(program), CUDA_SIM_DEVICES=2)
     assert done.returncode == 0, done.stderr

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from cuda.toolchain.sizes import parse_size
 
+from . import identity
 from .checking import Check, Suppression
 
 MAX_DEVICES = 16
@@ -152,10 +153,18 @@ def _visible(count: int) -> tuple[int, ...]:
         return tuple(range(count))
     visible: list[int] = []
     for item in map(str.strip, _text("CUDA_VISIBLE_DEVICES").split(",")):
-        if item not in map(str, range(count)) or int(item) in visible:
+        named = [number for number in range(count) if _names(item, number)]
+        if len(named) != 1 or named[0] in visible:
             break
-        visible.append(int(item))
+        visible += named
     return tuple(visible)
+
+
+def _names(item: str, number: int) -> bool:
+    """Whether an entry is a device's number, or the start of its UUID."""
+    if item.startswith("GPU-") and item != "GPU-":
+        return identity.uuid_text(number).lower().startswith(item.lower())
+    return item == str(number)
 
 
 def read_failures() -> tuple[tuple[str, int, str], ...]:

@@ -1,6 +1,6 @@
 """Misuse of copies and memsets."""
 
-from probe import statuses
+from probe import Question, statuses
 from probe.objects import MIB, after, array, device, locked, pageable
 from support.device import cu, new_stream, require_cuda, struct
 
@@ -28,7 +28,23 @@ def batch(stream, count=1, order=cu.CU_MEMCPY_SRC_ACCESS_ORDER_STREAM, first=0):
     )
 
 
-QUESTIONS = statuses({
+def captured(copy, *arguments):
+    """Return the memory types and pitches that a graph records."""
+    stream = new_stream()
+    cu.cuStreamBeginCapture(stream, cu.CU_STREAM_CAPTURE_MODE_RELAXED)
+    copy(*arguments, 16, stream)
+    node = cu.cuGraphMemcpyNodeGetParams(cu.cuGraphGetNodes(cu.cuStreamEndCapture(stream), 1)[0][0])
+    return [int(node.dstMemoryType), int(node.srcMemoryType), node.dstPitch, node.srcPitch]
+
+
+QUESTIONS = [
+    Question("a captured copy from pinned memory", lambda: captured(cu.cuMemcpyAsync, device(), locked())),
+    Question("a captured copy from pageable memory", lambda: captured(cu.cuMemcpyAsync, device(), pageable())),
+    Question("a captured upload", lambda: captured(cu.cuMemcpyHtoDAsync, device(), locked())),
+    Question("captured pinned memory as a device's", lambda: captured(cu.cuMemcpyDtoDAsync, device(), locked())),
+    Question("a captured upload to an array", lambda: captured(cu.cuMemcpyHtoAAsync, array(), 0, locked())),
+]
+QUESTIONS += statuses({
     "copying nothing between NULLs": lambda: cu.cuMemcpyHtoD(0, 0, 0),
     "uploading to NULL": lambda: cu.cuMemcpyHtoD(0, pageable(), 4),
     "uploading one byte too many": lambda: cu.cuMemcpyHtoD(device(100), pageable(), 101),

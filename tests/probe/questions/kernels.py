@@ -2,9 +2,20 @@
 
 import numpy as np
 
-from probe import statuses
+from probe import Question, answer_of, statuses
 from probe.objects import INVALID, ONE_THREAD, after, device, foreign, loaded, pageable
-from support.device import HUNGRY, KERNELS, Arguments, compile_cuda, cu, kernel, launch, new_stream, struct
+from support.device import (
+    HUNGRY,
+    KERNELS,
+    Arguments,
+    compile_cuda,
+    cu,
+    kernel,
+    launch,
+    new_stream,
+    require_cuda,
+    struct,
+)
 
 EMPTY = ".version {}\n.target {}\n.address_size 64\n.visible .entry empty() {{ {}; }}\0"
 
@@ -15,6 +26,18 @@ def load(version="8.0", target="sm_75", body="ret"):
 
 def library():
     return cu.cuLibraryLoadData(compile_cuda(KERNELS), [], [], 0, [], [], 0)
+
+
+def stage_that_refuses(image):
+    """A library may be checked when it is loaded, or only when it is used."""
+    return answer_of(lambda: cu.cuLibraryGetKernelCount(cu.cuLibraryLoadData(image, [], [], 0, [], [], 0)))
+
+
+def count_parameters_without_a_context():
+    require_cuda(13020)
+    fill = cu.cuLibraryGetKernel(library(), b"fill")
+    cu.cuCtxSetCurrent(0)
+    cu.cuKernelGetParamCount(fill)
 
 
 def link(*images, kind=cu.CU_JIT_INPUT_PTX):
@@ -132,3 +155,9 @@ QUESTIONS = statuses({
     "an unloaded function": lambda: launch(unloaded()),
     "an unloaded module": lambda: cu.cuModuleGetFunction(after(cu.cuModuleUnload, load()), b"empty"),
 }, alone=True)  # fmt: skip
+QUESTIONS += [
+    Question("a library of wrong PTX", lambda: stage_that_refuses(EMPTY.format("8.0", "sm_75", "wrong").encode())),
+    Question("a library of other bytes", lambda: stage_that_refuses(b"\1\2\3\4\0")),
+    Question("a library that is an empty archive", lambda: stage_that_refuses(b"!<arch>\n\0")),
+    *statuses({"counting parameters without a context": count_parameters_without_a_context}, alone=True),
+]

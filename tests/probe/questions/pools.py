@@ -1,5 +1,7 @@
 """Misuse of pools, and of sharing between processes."""
 
+import pytest
+
 from probe import statuses
 from probe.objects import FILE_DESCRIPTOR, INVALID, MIB, device, event, locked, managed, pool, twice
 from support.device import cu, on_device, require_cuda, struct
@@ -31,8 +33,17 @@ def imported_pool():
     return cu.cuMemPoolImportFromShareableHandle(file, FILE_DESCRIPTOR, 0)
 
 
+def of_another_device():
+    if cu.cuDeviceGetCount() < 2:
+        pytest.skip("the machine has one device")
+    return from_pool(location=on_device(1))
+
+
 QUESTIONS = [
     *statuses({
+        "setting a host pool's memory": lambda: cu.cuMemsetD8Async(from_pool(location=on_host("HOST_NUMA")), 0, 4, 0),
+        "setting a peer's pool memory": lambda: cu.cuMemsetD8Async(of_another_device(), 0, 4, 0),
+        "downloading a peer's pool memory": lambda: cu.cuMemcpyDtoH(locked(), of_another_device(), 4),
         "a pool of no type": lambda: pool(allocType=0),
         "a pool on no device": lambda: pool(location=on_device(99)),
         "a pool on the current NUMA node": lambda: pool(location=on_host("HOST_NUMA_CURRENT")),

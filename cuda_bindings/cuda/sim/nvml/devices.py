@@ -5,9 +5,9 @@ from __future__ import annotations
 import uuid
 from dataclasses import dataclass
 
+from .. import identity
 from .._generated import nvml
 from ..cdata import Pointer, Struct
-from ..driver.model import identity
 from ..driver.model.machine import Device, machine
 from ..errors import require
 from .api import NvmlError, api, entry, entry_for, give_text, require_version
@@ -36,7 +36,7 @@ class Gpu:
 
     @property
     def uuid(self) -> str:
-        return f"GPU-{uuid.UUID(bytes=identity.uuid(self.number))}"
+        return identity.uuid_text(self.number)
 
     @property
     def in_cuda(self) -> Device | None:

@@ -6,11 +6,11 @@ images ─ frontend ─ lowering ─ passes ─ emit ─ native ─ launch
 from ..checking import Check, Suppression
 from .errors import KernelFault, PtxError
 from .findings import REGION_BYTES, Findings, Touched, Use
-from .images.image import bundle, extract_ptx, read_image
+from .images.image import bundle, extract_ptx, is_binary, read_image
 from .launch import Interrupt, Launch
 from .places import kernel_name
 from .program import Kernel, Module, Parameter, Program, Variable, link
-from .space import EVERYONE, FRESH_BYTE, AddressSpace, Heap, Texture
+from .space import EVERYONE, FRESH_BYTE, AddressSpace, Heap, Mipmaps, Texture
 
 __all__ = [
     "EVERYONE",
@@ -24,6 +24,7 @@ __all__ = [
     "Kernel",
     "KernelFault",
     "Launch",
+    "Mipmaps",
     "Module",
     "Parameter",
     "Program",
@@ -35,6 +36,7 @@ __all__ = [
     "Variable",
     "bundle",
     "extract_ptx",
+    "is_binary",
     "kernel_name",
     "link",
     "read_image",

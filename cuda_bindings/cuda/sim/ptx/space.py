@@ -15,6 +15,17 @@ _ADDRESS_MODES = ("wrap", "clamp", "mirror", "border")
 
 
 @dataclass(frozen=True)
+class Mipmaps:
+    """A texture's smaller levels, and how one is chosen. Each is tightly packed, and half as large as the last."""
+
+    addresses: tuple[int, ...] = ()
+    linear_filter: bool = False
+    bias: float = 0
+    least_level: float = 0
+    greatest_level: float = 0
+
+
+@dataclass(frozen=True)
 class Texture:
     """A texture or surface. A zero extent means no such dimension, and a zero pitch means tightly packed."""
 
@@ -28,11 +39,13 @@ class Texture:
     channel_bytes: int = 4
     channels: int = 1
     cubemap: bool = False
+    layered: bool = False
     address_modes: tuple[str, str, str] = ("clamp", "clamp", "clamp")
     linear_filter: bool = False
     normalized_coordinates: bool = False
     read_as_integer: bool = False
     border_color: tuple[float, float, float, float] = (0, 0, 0, 0)
+    mipmaps: Mipmaps = Mipmaps()
 
 
 @dataclass(frozen=True)
@@ -127,6 +140,13 @@ class AddressSpace:
             as_integer=texture.read_as_integer,
             cubemap=texture.cubemap,
             border=tuple(texture.border_color),
+            layered=texture.layered,
+            level_count=1 + len(texture.mipmaps.addresses),
+            blends_levels=texture.mipmaps.linear_filter,
+            level_bias=texture.mipmaps.bias,
+            least_level=texture.mipmaps.least_level,
+            greatest_level=texture.mipmaps.greatest_level,
+            smaller_levels=texture.mipmaps.addresses,
         )
         handle: int = self._runtime.tenon_texture_create(self.handle, ctypes.byref(record))
         if not handle:

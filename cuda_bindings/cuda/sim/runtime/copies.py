@@ -60,7 +60,8 @@ def to_driver(given: Struct) -> Struct:
     extent, unit = given.extent, max(units, default=1)
     kind = given.kind if "kind" in given else rt.cudaMemcpyDeviceToDevice
     types = _types(kind, to_array="dst" in arrays, from_array="src" in arrays)
-    parameters = Struct.new("CUDA_MEMCPY3D", WidthInBytes=extent.width * unit, Height=extent.height, Depth=extent.depth)
+    form = "CUDA_MEMCPY3D" if "kind" in given else "CUDA_MEMCPY3D_PEER"
+    parameters = Struct.new(form, WidthInBytes=extent.width * unit, Height=extent.height, Depth=extent.depth)
     for end, memory_type in zip(("dst", "src"), types, strict=True):
         position, pitched = getattr(given, f"{end}Pos"), getattr(given, f"{end}Ptr")
         require(bool(pitched.ptr) != (end in arrays), f"exactly one of {end}Array and {end}Ptr must be given")
@@ -116,7 +117,7 @@ def cudaMemcpyPeer(destination: int, to: Device, source: int, from_: Device, siz
 
 @entry
 def cudaMemcpyPeerAsync(destination: int, to: Device, source: int, from_: Device, size: int, stream: Stream) -> None:
-    copies.cuMemcpyDtoDAsync_v2(destination, source, size, stream)
+    copy_in(stream, Copy.between_peers(destination, source, size))
 
 
 @entry

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from .. import identity
 from ..cdata import Pointer, Struct, write_text
-from ..driver.model import identity
 from ..driver.model.attributes import attributes
 from ..driver.model.machine import Device, machine
 from .api import entry, entry_for

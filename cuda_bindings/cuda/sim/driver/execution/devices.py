@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from ... import identity
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct, write_text
 from ...errors import require
 from ..api import entry, entry_for
-from ..model import identity
 from ..model.attributes import MAX_BLOCK, MAX_GRID, attributes, attributes_by_number
 from ..model.enums import members
 from ..model.machine import Device, machine

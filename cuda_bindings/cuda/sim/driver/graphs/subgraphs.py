@@ -11,7 +11,7 @@ from ..memory.graph_memory import MemoryWork
 from ..model.allocations import Allocation, Kind
 from ..model.machine import Context, context_or_current
 from ..model.scheduler import Style, Task, scheduler
-from ..model.work import Graph, Work
+from ..model.work import Graph, Node, Work
 
 _ALLOWED_IN_BODY = (
     cu.CU_GRAPH_NODE_TYPE_KERNEL,
@@ -60,7 +60,8 @@ class Child(Work):
 class Condition:
     """What a conditional handle stands for. The handle is the address of the value, so that kernels can store it."""
 
-    def __init__(self, context: Context, default: int | None) -> None:
+    def __init__(self, graph: Graph, context: Context, default: int | None) -> None:
+        self.graph = graph
         self.context = context
         self.default = default
         self.used = False
@@ -96,7 +97,6 @@ class Conditional(Work):
             raise CudaError("the conditional handle is not valid, or another node has it")
         most = {cu.CU_GRAPH_COND_TYPE_IF: 2, cu.CU_GRAPH_COND_TYPE_WHILE: 1, cu.CU_GRAPH_COND_TYPE_SWITCH: 1 << 16}
         require(0 < given.size <= most.get(given.type, 0), "that kind of conditional node cannot have that many bodies")
-        condition.used = True
         work = Conditional(condition, given.type, tuple(Graph() for _ in range(given.size)))
         work.describe(given)
         return work
@@ -104,6 +104,15 @@ class Conditional(Work):
     @property
     def graphs(self) -> tuple[Graph, ...]:
         return self.bodies
+
+    def join(self, graph: Graph) -> None:
+        while graph is not self.condition.graph and isinstance(graph.owner, Node):
+            graph = graph.owner.graph
+        if graph is not self.condition.graph:
+            for body in self.bodies:
+                body.destroy()
+            raise CudaError("the conditional handle was made for another graph, which does not contain this one")
+        self.condition.used = True
 
     def cloned(self) -> Work:
         return Conditional(self.condition, self.kind, tuple(body.clone() for body in self.bodies))
@@ -171,6 +180,6 @@ def _flatten(graph: Graph) -> list[Work]:
 @entry
 def cuGraphConditionalHandleCreate(result: Pointer, graph: Graph, context: int, default: int, flags: int) -> None:
     require_flags(flags, cu.CU_GRAPH_COND_ASSIGN_DEFAULT)
-    condition = Condition(context_or_current(context), default if flags else None)
+    condition = Condition(graph, context_or_current(context), default if flags else None)
     _conditions[condition.value.address] = condition
     result.set(condition.value.address)

@@ -14,7 +14,7 @@ from ..api import entry, entry_for
 from ..execution.contexts import check_bank_config, check_cache_config
 from ..model.attributes import MAX_THREADS, PORTABLE_SHARED_BYTES, REGISTERS, WARP, attributes
 from ..model.handles import Resource
-from ..model.machine import Context, Device, current_context, machine, translated_errors
+from ..model.machine import Context, Device, current_context, machine, top_context, translated_errors
 
 if TYPE_CHECKING:
     from .modules import Library, Module
@@ -194,9 +194,15 @@ def get_name(name: Pointer, handle: int) -> None:
     name.set(lasting_text(Entry.lookup(handle).code.name))
 
 
+def _parameters_of(function: Entry) -> tuple[ptx.Parameter, ...]:
+    if isinstance(function, Kernel):
+        top_context()  # a GPU's driver loads the kernel there, to find out
+    return function.code.parameters
+
+
 @entry_for("cuFuncGetParamInfo", "cuKernelGetParamInfo")
 def get_parameter_info(function: Entry, index: int, offset: Pointer, size: Nullable) -> None:
-    parameters = function.code.parameters
+    parameters = _parameters_of(function)
     require(index < len(parameters), f"the kernel has {len(parameters)} parameters")
     offset.set(parameters[index].offset)
     size.offer(parameters[index].size)
@@ -204,7 +210,7 @@ def get_parameter_info(function: Entry, index: int, offset: Pointer, size: Nulla
 
 @entry_for("cuFuncGetParamCount", "cuKernelGetParamCount")
 def get_parameter_count(function: Entry, count: Pointer) -> None:
-    count.set(len(function.code.parameters))
+    count.set(len(_parameters_of(function)))
 
 
 @entry

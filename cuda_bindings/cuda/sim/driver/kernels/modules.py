@@ -84,14 +84,33 @@ class Module(Resource):
 
 
 class Library(Resource):
+    """Given an image, it looks inside only when something is first asked of it."""
+
     noun = "library"
 
-    def __init__(self, program: ptx.Program) -> None:
+    def __init__(self, code: ptx.Program | bytes) -> None:
         super().__init__()
-        self.program = program
-        self.kernels = {name: Kernel(self, code) for name, code in program.kernels.items()}
+        self._code = code
+        self._kernels: dict[str, Kernel] = {}
         self.modules: dict[Context, Module] = {}
         self.managed: dict[str, Allocation] = {}
+
+    @staticmethod
+    def of(image: bytes) -> Library:
+        """Mistakes in PTX text are reported at once, while the caller's buffer for the log is there to take them."""
+        return Library(image if ptx.is_binary(image) else images.load(image))
+
+    @property
+    def program(self) -> ptx.Program:
+        if isinstance(self._code, bytes):
+            self._code = images.load(self._code)
+        return self._code
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        if not self._kernels:
+            self._kernels = {name: Kernel(self, code) for name, code in self.program.kernels.items()}
+        return self._kernels
 
     def module_in(self, context: Context) -> Module:
         if context not in self.modules:
@@ -106,7 +125,7 @@ class Library(Resource):
         outstanding = [task for context in self.modules for task in context.unfinished]
         for module in list(self.modules.values()):
             module.unload()
-        for kernel in self.kernels.values():
+        for kernel in self._kernels.values():
             kernel.destroy()
         for variable in self.managed.values():
             scheduler.submit(None, outstanding, variable.destroy)
@@ -185,7 +204,7 @@ def cuLibraryLoadData(
     result: Pointer, image: int, options: Nullable, values: Nullable, count: int, hints: int, hint_values: int, _: int
 ) -> None:
     with JitOptions(count, options, values).logging():
-        result.set(Library(images.load(images.read_image(image))).handle)
+        result.set(Library.of(images.read_image(image)).handle)
 
 
 @entry
@@ -193,7 +212,7 @@ def cuLibraryLoadFromFile(
     result: Pointer, path: str, options: Nullable, values: Nullable, count: int, hints: int, hint_values: int, _: int
 ) -> None:
     with JitOptions(count, options, values).logging():
-        result.set(Library(images.load(images.read_file(path))).handle)
+        result.set(Library.of(images.read_file(path)).handle)
 
 
 @entry
@@ -203,9 +222,13 @@ def cuLibraryUnload(library: Library) -> None:
 
 @entry
 def cuLibraryGetKernel(result: Pointer, library: Library, name: str) -> None:
-    if name not in library.kernels:
-        raise _no_kernel(name, list(library.kernels))
-    result.set(library.kernels[name].handle)
+    try:
+        kernels = library.kernels
+    except CudaError as error:
+        raise CudaError(f"kernel {name} cannot be loaded: {error}", error.status, loud=True) from None
+    if name not in kernels:
+        raise _no_kernel(name, list(kernels))
+    result.set(kernels[name].handle)
 
 
 @entry

@@ -12,7 +12,7 @@ from ..api import entry, entry_for
 from ..model import allocations, pages, transfers
 from ..model.allocations import Allocation
 from ..model.attributes import MAX_PITCH, PITCH_ALIGNMENT
-from ..model.machine import Context, context_or_current
+from ..model.machine import Context, Device, context_or_current
 from ..model.scheduler import Style, scheduler
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -35,22 +35,24 @@ class Side:
     slice_pitch: int
     holders: tuple[Allocation, ...]  # none for pageable host memory
     pageable_bytes: int = 0
+    kind: int = DEVICE  # as the program gave it, which a graph remembers
+    array: Array | None = None
 
     @staticmethod
     def in_memory(kind: int, address: int, pitch: int, slice_pitch: int, extent: Extent, *, writing: bool) -> Side:
         width, height, depth = extent
         if not width * height * depth:
-            return Side(address, pitch, slice_pitch, ())
+            return Side(address, pitch, slice_pitch, (), kind=kind)
         span = (depth - 1) * slice_pitch + (height - 1) * pitch + width
         if kind != DEVICE and not allocations.find(address):
             if not pages.is_host_memory(address, span, writing=writing):
                 access = "writable" if writing else "readable"
                 raise CudaError(f"the {span} bytes at {address:#x} are not {access} host memory, or have been freed")
-            return Side(address, pitch, slice_pitch, (), span)
+            return Side(address, pitch, slice_pitch, (), span, kind)
         holders = allocations.spanning(address, span, writing=writing)
         if kind == HOST and not (holders[0].on_host or holders[0].managed):
             raise CudaError(f"{address:#x} is {holders[0].kind.value}, and was given as host memory")
-        return Side(address, pitch, slice_pitch, holders)
+        return Side(address, pitch, slice_pitch, holders, kind=kind)
 
     @staticmethod
     def in_array(array: Array, origin: Extent, extent: Extent) -> Side:
@@ -66,6 +68,13 @@ class Side:
     def on_host(self) -> bool:
         return not self.holders or self.holders[0].on_host
 
+    def as_fields(self) -> dict[str, int]:
+        """Return its part of a CUDA_MEMCPY3D for a linear copy."""
+        if self.array:
+            row, offset = divmod(self.address - self.array.storage.address, self.array.row_bytes)
+            return {"MemoryType": ARRAY, "Array": self.array.handle, "XInBytes": offset, "Y": row}
+        return {"MemoryType": self.kind, "Host" if self.kind == HOST else "Device": self.address}
+
     def rows(self, extent: Extent) -> list[int]:
         starts = (self.address + z * self.slice_pitch for z in range(extent[2]))
         return [start + y * self.pitch for start in starts for y in range(extent[1])]
@@ -77,6 +86,7 @@ class Side:
 
 class Copy(Work):
     node_type = cu.CU_GRAPH_NODE_TYPE_MEMCPY
+    is_between_peers = False  # such a copy needs no access to either side
 
     def __init__(self, destination: Side, source: Side, extent: Extent, parameters: Struct | None = None) -> None:
         self.destination = destination
@@ -102,11 +112,24 @@ class Copy(Work):
         parameters = Struct.new("CUDA_MEMCPY3D", Depth=1)
         parameters.update(**{name: getattr(given, name) for name in _FIELDS if name in given})
         extent = (parameters.WidthInBytes, parameters.Height, parameters.Depth)
-        return Copy(_side(parameters, "dst", extent), _side(parameters, "src", extent), extent, parameters)
+        copy = Copy(_side(parameters, "dst", extent), _side(parameters, "src", extent), extent, parameters)
+        copy.is_between_peers = "srcContext" in given
+        return copy
+
+    @staticmethod
+    def between_peers(destination: int, source: int, size: int) -> Copy:
+        copy = Copy.linear(DEVICE, destination, DEVICE, source, size)
+        copy.is_between_peers = True
+        return copy
 
     @property
     def is_linear(self) -> bool:
         return self.extent[1:] == (1, 1)
+
+    def check_stream(self, device: Device) -> None:
+        if not self.is_between_peers:
+            allocations.check_granted(self.destination.holders, device, writing=True)
+            allocations.check_granted(self.source.holders, device)
 
     def run(self) -> None:
         if not self.size:
@@ -137,8 +160,7 @@ class Copy(Work):
         if not self._parameters:
             parameters.update(WidthInBytes=self.size, Height=1, Depth=1)
             for end, side in (("dst", self.destination), ("src", self.source)):
-                setattr(parameters, f"{end}MemoryType", HOST if side.on_host else DEVICE)
-                setattr(parameters, f"{end}Host" if side.on_host else f"{end}Device", side.address)
+                parameters.update(**{end + name: value for name, value in side.as_fields().items()})
 
     def update_result(self, replacement: Work) -> int:
         assert isinstance(replacement, Copy)
@@ -208,7 +230,7 @@ def copy_in(stream: Stream, copy: Copy) -> None:
 def _with_array(array: Array, offset: int, size: int) -> Side:
     """Address an array as if it had one dimension."""
     require(offset + size <= array.storage.size, "the region reaches outside the array")
-    return Side(array.storage.address + offset, size, size, (array.storage,))
+    return Side(array.storage.address + offset, size, size, (array.storage,), array=array)
 
 
 def to_array(array: Array, offset: int, kind: int, source: int, size: int) -> Copy:
@@ -267,7 +289,7 @@ def cuMemcpyDtoDAsync_v2(destination: int, source: int, size: int, stream: Strea
 @entry
 def cuMemcpyPeer(destination: int, to_context: int, source: int, from_context: int, size: int) -> None:
     contexts = [context_or_current(handle) for handle in (to_context, from_context)]
-    copy, stream = Copy.linear(DEVICE, destination, DEVICE, source, size), default_stream()
+    copy, stream = Copy.between_peers(destination, source, size), default_stream()
     # It is ordered with all the work of both contexts, before it and after it.
     earlier = [task for context in contexts for task in context.unfinished]
     task = stream.enqueue(lambda after: copy.schedule(stream.context, after + earlier))
@@ -281,7 +303,7 @@ def cuMemcpyPeerAsync(
 ) -> None:
     for handle in filter(None, (to_context, from_context)):
         Context.lookup(handle)
-    cuMemcpyDtoDAsync_v2(destination, source, size, stream)
+    copy_in(stream, Copy.between_peers(destination, source, size))
 
 
 @entry_for("cuMemcpy2DUnaligned_v2", "cuMemcpy3D_v2", "cuMemcpy3DPeer")

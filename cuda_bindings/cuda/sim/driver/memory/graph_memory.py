@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ... import ptx
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
@@ -13,6 +14,7 @@ from ..model import allocations, pages, transfers
 from ..model.access import apply_access
 from ..model.allocations import GRANULE, Allocation, Kind
 from ..model.machine import Context, Device, machine
+from ..model.pool import MANAGED, place_of
 from ..model.scheduler import Task
 from ..model.work import Graph, Work
 
@@ -29,7 +31,7 @@ class GraphAllocation(Allocation):
 
     def acquire(self) -> None:
         self.release()
-        self.charge = round_up(self.size, GRANULE)
+        self.charge = 0 if self.managed else round_up(self.size, GRANULE)
         self.device.charge(self.charge)
         self.device.graph_memory += self.charge
         self.device.graph_memory_high = max(self.device.graph_memory_high, self.device.graph_memory)
@@ -52,12 +54,16 @@ class Allocate(MemoryWork):
         self, properties: Struct, size: int, readers: int, writers: int, access: Sequence[Struct] = ()
     ) -> None:
         require(size, "the size is 0")
-        device = Device.at(properties.location) or machine.devices[0]
+        location_type, ordinal, allocation_type = place_of(properties.location, properties.allocType)
+        device, managed = machine.devices[ordinal], allocation_type == MANAGED
         require(size <= device.total_memory, "the device has less memory than that", cu.CUDA_ERROR_OUT_OF_MEMORY)
         address = pages.reserve(size + pages.PAGE)
-        readers, writers = readers | device.access_bit, writers | device.access_bit
-        self.allocation = GraphAllocation(Kind.GRAPH, address, size, device, readers=readers, writers=writers)
-        self.allocation.on_host = properties.location.type != cu.CU_MEM_LOCATION_TYPE_DEVICE
+        own = ptx.EVERYONE if managed else device.access_bit
+        self.allocation = GraphAllocation(
+            Kind.GRAPH, address, size, device, readers=readers | own, writers=writers | own
+        )
+        self.allocation.on_host = location_type != cu.CU_MEM_LOCATION_TYPE_DEVICE and not managed
+        self.allocation.managed = managed
         self._properties = properties.copy()
         self._access = Pointer.holding("CUmemAccessDesc", access) if access else Pointer("CUmemAccessDesc", 0)
         self._access_count = len(access)
@@ -66,7 +72,6 @@ class Allocate(MemoryWork):
     def from_parameters(cls, parameters: Struct) -> Allocate:
         """Make the work, and write its address into the parameters."""
         properties = parameters.poolProps
-        require(properties.allocType == cu.CU_MEM_ALLOCATION_TYPE_PINNED, "the allocation type must be pinned")
         require(not properties.handleTypes, "the memory of a graph cannot be shared")
         access = Pointer("CUmemAccessDesc", parameters.accessDescs).read(parameters.accessDescCount)
         work = cls(properties, parameters.bytesize, *apply_access(0, 0, access), access)

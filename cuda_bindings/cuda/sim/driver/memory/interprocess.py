@@ -15,10 +15,10 @@ from ..execution.events import Event, SharedEvent
 from ..model import allocations, pages
 from ..model.allocations import Allocation, Kind
 from ..model.machine import current_context
-from ..model.pool import Pool
+from ..model.pool import IDENTITY_BYTES, Pool
 from ..model.scheduler import forbid_in_callback, scheduler
 
-_HANDLE = struct.Struct("8sIIQQ32x")  # what it stands for, process, descriptor, inode, size
+_HANDLE = struct.Struct("8sIIQQ")  # what it stands for, process, descriptor, inode, size; a pool's identity may follow
 _MEMORY, _POOLED, _EVENT = b"sim.mem.", b"sim.pool", b"sim.evnt"
 _FILE_DESCRIPTOR = cu.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
@@ -29,7 +29,7 @@ def _handle(tag: bytes, file: int, size: int) -> bytes:
 
 def _open(handle: bytes, expected_tag: bytes, *, own_allowed: bool = False) -> tuple[int, int]:
     """Return a descriptor for the file that a handle names, and the size of what is in it."""
-    tag, process, descriptor, inode, size = _HANDLE.unpack(handle)
+    tag, process, descriptor, inode, size = _HANDLE.unpack_from(handle)
     require(tag == expected_tag, "the simulator did not make this handle for this purpose")
     reason = "a handle cannot be opened by the process that made it"
     require(own_allowed or process != os.getpid(), reason, cu.CUDA_ERROR_INVALID_CONTEXT)
@@ -114,7 +114,7 @@ def cuMemPoolExportToShareableHandle(result: int, pool: Pool, kind: int, flags: 
     requested = kind == _FILE_DESCRIPTOR == pool.properties.handleTypes
     require(result and requested, "the pool was not created for that kind of handle")
     file = pages.new_file(0)
-    os.write(file, bytes(pool.properties))
+    os.write(file, bytes(pool.properties) + pool.identity)
     Pointer("i", result).set(file)
 
 
@@ -123,11 +123,12 @@ def cuMemPoolImportFromShareableHandle(result: Pointer, file: int, kind: int, fl
     require_flags(flags, 0)
     require(kind == _FILE_DESCRIPTOR, "only file descriptors can be shared", cu.CUDA_ERROR_NOT_SUPPORTED)
     size = size_of("CUmemPoolProps")
-    require(pages.shared_file_size(file) == size, "the descriptor is not from cuMemPoolExportToShareableHandle")
+    is_pool = pages.shared_file_size(file) == size + IDENTITY_BYTES
+    require(is_pool, "the descriptor is not from cuMemPoolExportToShareableHandle")
     properties = Struct.new("CUmemPoolProps")
     properties.assign(os.pread(file, size, 0))
     pool = Pool(properties)
-    pool.imported = True
+    pool.imported, pool.identity = True, os.pread(file, IDENTITY_BYTES, size)
     result.set(pool.handle)
 
 
@@ -135,12 +136,14 @@ def cuMemPoolImportFromShareableHandle(result: Pointer, file: int, kind: int, fl
 def cuMemPoolExportPointer(data: Struct, address: int) -> None:
     allocation = allocations.starting_at(address, Kind.POOL)
     require(allocation.flags, "the pool was not created for sharing")
-    data.assign(_share(allocation, _POOLED))
+    assert allocation.pool
+    data.assign(_share(allocation, _POOLED) + allocation.pool.identity)
 
 
 @entry
 def cuMemPoolImportPointer(result: Pointer, pool: Pool, data: Struct) -> None:
     require(pool.imported, "the pool was not imported")
+    require(bytes(data).startswith(pool.identity, _HANDLE.size), "the pointer was not exported from this pool")
     file, size = _open(bytes(data), _POOLED, own_allowed=True)
     result.set(pool.adopt(_map(file, size), size).address)
 

@@ -10,6 +10,7 @@ from ...cdata import Struct
 from ...errors import require
 from ..api import entry
 from ..model import allocations, transfers
+from ..model.machine import Device
 from ..model.scheduler import Style
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -38,6 +39,9 @@ class Memset(Work):
     def from_parameters(given: Struct) -> Memset:
         require(given.width and given.height, "the width or the height is 0")
         return Memset(given.elementSize, given.dst, given.value, given.width, given.height, given.pitch)
+
+    def check_stream(self, device: Device) -> None:
+        allocations.check_granted(self.holders, device, writing=True)
 
     def run(self) -> None:
         if not self.holders:

@@ -66,19 +66,21 @@ def _of_array(array: Array) -> ptx.Texture:
         shape.Height,
         shape.Depth,
         cubemap=bool(shape.Flags & cu.CUDA_ARRAY3D_CUBEMAP),
+        layered=bool(shape.Flags & cu.CUDA_ARRAY3D_LAYERED),
         **dataclasses.asdict(array.element),
     )
 
 
-def of_resource(resource: Struct) -> ptx.Texture:
+def of_resource(resource: Struct, view: Struct | None = None) -> ptx.Texture:
     require_flags(resource.flags, 0)
     if resource.resType == cu.CU_RESOURCE_TYPE_ARRAY:
         return _of_array(Array.lookup(resource.res.array.hArray))
     if resource.resType == cu.CU_RESOURCE_TYPE_MIPMAPPED_ARRAY:
         levels = MipmappedArray.lookup(resource.res.mipmap.hMipmappedArray).levels
-        if len(levels) > 1:
-            raise CudaError("sampling several mipmap levels is not simulated", cu.CUDA_ERROR_NOT_SUPPORTED, loud=True)
-        return _of_array(levels[0])
+        first, last = (view.firstMipmapLevel, view.lastMipmapLevel) if view else (0, len(levels) - 1)
+        require(first <= last < len(levels), f"the view's levels are not among the array's {len(levels)}")
+        smaller = tuple(level.storage.address for level in levels[first + 1 : last + 1])
+        return dataclasses.replace(_of_array(levels[first]), mipmaps=ptx.Mipmaps(smaller))
     require(resource.resType in (cu.CU_RESOURCE_TYPE_LINEAR, cu.CU_RESOURCE_TYPE_PITCH2D), "resType is not valid")
     memory = resource.res.pitch2D  # the linear form begins alike
     element = Element.of(memory.format, memory.numChannels)
@@ -94,20 +96,31 @@ def of_resource(resource: Struct) -> ptx.Texture:
     return ptx.Texture(memory.devPtr, width, height, row_pitch=pitch, **dataclasses.asdict(element))
 
 
+def _changes_elements(view: Struct, texture: ptx.Texture) -> bool:
+    kind = {"unsigned": "UINT", "signed": "SINT", "float": "FLOAT"}[texture.kind]
+    own_format = getattr(cu, f"CU_RES_VIEW_FORMAT_{kind}_{texture.channels}X{8 * texture.channel_bytes}")
+    return view.format not in (cu.CU_RES_VIEW_FORMAT_NONE, own_format)
+
+
 @entry
 def cuTexObjectCreate(result: Pointer, resource: Struct, sampling: Struct, view: Struct | None) -> None:
-    context, texture, flags = current_context(), of_resource(resource), sampling.flags
+    context, texture, flags = current_context(), of_resource(resource, view), sampling.flags
     simulated = (
         cu.CU_TRSF_READ_AS_INTEGER | cu.CU_TRSF_NORMALIZED_COORDINATES | cu.CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION
     )
     require_flags(flags, simulated | cu.CU_TRSF_SRGB | cu.CU_TRSF_SEAMLESS_CUBEMAP)
-    if flags & ~simulated or (view and (view.format or view.firstLayer or view.firstMipmapLevel)):
-        reason = "sRGB, seamless cubemaps and views that change a resource are not simulated"
+    if flags & ~simulated or (view and (view.firstLayer or _changes_elements(view, texture))):
+        reason = "sRGB, seamless cubemaps and views of another format or of later layers are not simulated"
         raise CudaError(reason, cu.CUDA_ERROR_NOT_SUPPORTED, loud=True)
+    if view and resource.resType != cu.CU_RESOURCE_TYPE_MIPMAPPED_ARRAY:
+        require(not view.firstMipmapLevel, "the view starts at a later level, and the resource has no levels")
     require(all(0 <= mode < len(_ADDRESS_MODES) for mode in sampling.addressMode), "an address mode is not valid")
-    require(sampling.filterMode in (0, cu.CU_TR_FILTER_MODE_LINEAR), "the filter mode is not valid")
+    filters = {sampling.filterMode, sampling.mipmapFilterMode}
+    require(filters <= {cu.CU_TR_FILTER_MODE_POINT, cu.CU_TR_FILTER_MODE_LINEAR}, "a filter mode is not valid")
     as_integer = texture.kind != "float" and bool(flags & cu.CU_TRSF_READ_AS_INTEGER or texture.channel_bytes == 4)
     normalized = bool(flags & cu.CU_TRSF_NORMALIZED_COORDINATES)
+    if texture.mipmaps.addresses and not normalized:
+        raise CudaError("a texture with several levels needs CU_TRSF_NORMALIZED_COORDINATES", loud=True)
     linear_filter = sampling.filterMode == cu.CU_TR_FILTER_MODE_LINEAR
     # Wrapping and mirroring need normalised coordinates.
     modes = [
@@ -123,6 +136,13 @@ def cuTexObjectCreate(result: Pointer, resource: Struct, sampling: Struct, view:
         normalized_coordinates=normalized,
         read_as_integer=as_integer,
         border_color=tuple(sampling.borderColor),
+        mipmaps=ptx.Mipmaps(
+            texture.mipmaps.addresses,
+            linear_filter=sampling.mipmapFilterMode == cu.CU_TR_FILTER_MODE_LINEAR,
+            bias=sampling.mipmapLevelBias,
+            least_level=sampling.minMipmapLevelClamp,
+            greatest_level=sampling.maxMipmapLevelClamp,
+        ),
     )
     created = Sampled(context, texture, resource, sampling)
     created.view = view and view.copy()

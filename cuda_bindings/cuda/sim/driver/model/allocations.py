@@ -35,6 +35,7 @@ class Kind(Enum):
 
 
 _STARTING_UNWRITTEN = (Kind.DEVICE, Kind.POOL, Kind.GRAPH, Kind.ARRAY)
+_GRANTED_BY = {Kind.POOL: "cuMemPoolSetAccess", Kind.GRAPH: "the node's accessDescs", Kind.VIRTUAL: "cuMemSetAccess"}
 
 
 class Allocation:
@@ -215,9 +216,20 @@ def spanning(address: int, size: int, *, writing: bool = False) -> tuple[Allocat
             )
         found.append(following)
     for allocation in found:
-        if not (allocation.writers if writing else allocation.readers):
+        is_host_pool = allocation.pool and allocation.on_host  # only kernels need access to that
+        if not (is_host_pool or (allocation.writers if writing else allocation.readers)):
             raise CudaError(f"no device may {'write' if writing else 'read'} the {allocation.label} at {address:#x}")
     return tuple(found)
+
+
+def check_granted(allocations: tuple[Allocation, ...], device: Device, *, writing: bool = False) -> None:
+    """Refuse a copy or memset on another device's memory, where that is of a kind whose access must be granted."""
+    for allocation in allocations:
+        granted = (allocation.writers if writing else allocation.readers) & device.access_bit
+        if not granted and not allocation.on_host and allocation.kind in _GRANTED_BY:
+            what = f"{'write' if writing else 'read'} the {allocation.label} at {allocation.address:#x}"
+            remedy = f"grant access with {_GRANTED_BY[allocation.kind]}, or use cuMemcpyPeerAsync"
+            raise CudaError(f"device {device.ordinal}, whose stream this is, may not {what}: {remedy}")
 
 
 def check_live(allocations: tuple[Allocation, ...]) -> None:

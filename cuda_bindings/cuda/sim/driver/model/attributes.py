@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 
+from ... import identity
 from ..._generated import driver as cu
-from . import identity
 from .enums import members
 from .machine import Device, machine
 

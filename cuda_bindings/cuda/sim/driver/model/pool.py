@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from ... import ptx
 from ..._generated import driver as cu
 from ...cdata import Struct
@@ -18,7 +20,8 @@ REUSE_POLICIES = (
     cu.CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC,
     cu.CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES,
 )
-_MANAGED = 2  # CU_MEM_ALLOCATION_TYPE_MANAGED, which CUDA 12 lacks
+IDENTITY_BYTES = 16
+MANAGED = 2  # CU_MEM_ALLOCATION_TYPE_MANAGED, which CUDA 12 lacks
 
 Place = tuple[int, int, int]  # the kind of location, its number, and the kind of allocation
 
@@ -31,7 +34,7 @@ class Pool(Resource):
 
     def __init__(self, properties: Struct) -> None:
         self.place = place_of(properties.location, properties.allocType)
-        self.managed = properties.allocType == _MANAGED
+        self.managed = properties.allocType == MANAGED
         plain = not (properties.handleTypes or properties.maxSize)
         require(plain or not self.managed, "a managed pool cannot be shared, or have a maximum size")
         check_placement(properties.location, properties.handleTypes)
@@ -44,6 +47,7 @@ class Pool(Resource):
         anywhere = self.managed or properties.location.type == cu.CU_MEM_LOCATION_TYPE_HOST
         self.readers = self.writers = ptx.EVERYONE if anywhere else self.device.access_bit if at_device else 0
         self.imported = False
+        self.identity = os.urandom(IDENTITY_BYTES)  # which it keeps when another process imports it
         self.policies = dict.fromkeys(REUSE_POLICIES, 1)
         self.release_threshold = self.used = self.used_high = self.reserved = self.reserved_high = 0
         self._allocations: set[Allocation] = set()
@@ -117,8 +121,8 @@ _current: dict[Place, Pool] = {}
 
 
 def place_of(location: Struct, kind: int) -> Place:
-    require(kind in (cu.CU_MEM_ALLOCATION_TYPE_PINNED, _MANAGED), "the allocation type must be pinned or managed")
-    device = Device.at(location) if location.type or kind != _MANAGED else None
+    require(kind in (cu.CU_MEM_ALLOCATION_TYPE_PINNED, MANAGED), "the allocation type must be pinned or managed")
+    device = Device.at(location) if location.type or kind != MANAGED else None
     return location.type, device.ordinal if device else 0, kind
 
 

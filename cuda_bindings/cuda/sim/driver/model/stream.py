@@ -116,6 +116,7 @@ class Stream(Resource):
 
     def submit(self, work: Work) -> Task | None:
         """Add work to the stream, or to the graph that it is being captured into."""
+        work.check_stream(self.context.device)
         if capture := self.capture:
             capture.check()
             capture.frontiers[self] = {capture.graph.add(work, capture.frontiers[self]): PLAIN_EDGE}
@@ -149,6 +150,7 @@ class Stream(Resource):
 
     def perform(self, work: Work) -> None:
         """Do work in stream order, and return when it is done."""
+        work.check_stream(self.context.device)
         scheduler.wait(self.predecessors())
         self.context.check()
         work.run()

@@ -11,7 +11,7 @@ from ..._generated import driver as cu
 from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from .handles import Resource
-from .machine import Context, caller
+from .machine import Context, Device, caller
 from .moments import caller_line
 from .scheduler import Style, Task, scheduler
 
@@ -42,6 +42,9 @@ class Work:
 
     def describe(self, parameters: Struct) -> None:
         """Fill in the node parameters that would give this work."""
+
+    def check_stream(self, device: Device) -> None:
+        """Fail if a stream of this device cannot be given the work."""
 
     def join(self, graph: Graph) -> None:
         """Become a node of `graph`, or fail if that is not allowed."""

@@ -20,6 +20,13 @@ _FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 _TEXT_CHUNK = 1 << 16
 _VERSION = re.compile(r"(?:\s|//[^\n]*+|/\*.*?\*/)*+\.version\s+(\d{1,3})\.(\d{1,3})", re.DOTALL)
 _TOO_NEW = "CUDA_ERROR_UNSUPPORTED_PTX_VERSION"
+# Compilers' other outputs, by how they start.
+_NOT_LOADABLE = {
+    b"\xedCN\x7f": "it is LTO-IR. Link it with nvJitLink first",
+    b"!<arch>\n": "it is an archive. Link it with nvJitLink first",
+    b"BC\xc0\xde": "it is NVVM IR. Compile it with NVVM first",
+    b"\x7fTileIR": "it is Tile IR. Compile it with tileiras --lineinfo first",
+}
 
 
 @contextlib.contextmanager
@@ -83,6 +90,11 @@ def read_image(address: int) -> bytes:
         os.close(memory.file)
 
 
+def is_binary(image: bytes) -> bool:
+    """Return whether an image starts as something that a compiler makes, other than PTX."""
+    return image.startswith((elf.MAGIC, fatbin.MAGIC, *_NOT_LOADABLE))
+
+
 def _decode(text: bytes) -> str:
     return text.decode("utf-8", "replace")
 
@@ -116,6 +128,9 @@ def _extract(image: bytes, capability: int) -> tuple[list[str], bool]:
     """Return the PTX, and whether a GPU would have machine code to run in its place."""
     if image.startswith(fatbin.MAGIC):
         return _from_fatbin(image, capability)
+    for magic, reason in _NOT_LOADABLE.items():
+        if image.startswith(magic):
+            raise invalid_image(f"{reason}.")
     if not image.startswith(elf.MAGIC):
         text = image.partition(b"\0")[0]
         if b".version" not in text and not (text.strip() and _decode(b"".join(text[:4096].split())).isprintable()):

@@ -49,6 +49,9 @@ class Texture(ctypes.Structure):
         *_fields(c_uint32 * 3, "extent modes"),
         *_fields(c_uint32, "kind channel_bytes channels linear normalized as_integer cubemap"),
         ("border", c_float * 4),
+        *_fields(c_uint32, "layered level_count blends_levels"),
+        *_fields(c_float, "level_bias least_level greatest_level"),
+        ("smaller_levels", c_uint64 * 17),
     ]
 
 

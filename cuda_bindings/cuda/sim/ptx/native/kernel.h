@@ -69,7 +69,7 @@ enum { QUEUE_COPIES, QUEUE_BULK, QUEUE_PRODUCTS, QUEUE_MBARRIER };
 enum { BOX_TILE, BOX_IM2COL, BOX_ROWS };
 enum { SHAPE_1D, SHAPE_2D, SHAPE_3D, SHAPE_A1D, SHAPE_A2D, SHAPE_CUBE, SHAPE_ACUBE };
 enum { OUTSIDE_TRAP, OUTSIDE_CLAMP, OUTSIDE_ZERO };
-enum { QUERY_WIDTH, QUERY_HEIGHT, QUERY_DEPTH, QUERY_ARRAY_SIZE };
+enum { QUERY_WIDTH, QUERY_HEIGHT, QUERY_DEPTH, QUERY_ARRAY_SIZE, QUERY_NUM_MIPMAP_LEVELS };
 
 typedef struct Block Block;
 
@@ -199,9 +199,10 @@ void tenon_cancel_cluster(Block *b, u32 *response);
 int tenon_is_cluster_shared(Block *b, u64 address);
 void tenon_fragment(WHERE, u32 *words, u32 count, u64 address, u32 stride, u32 flags, u32 rows, u32 columns,
                     u32 format, u32 by_columns);
-void tenon_sample(WHERE, u32 *result, u64 handle, u32 shape, const u32 *coordinates, u32 integer, s32 gather);
+void tenon_sample(WHERE, u32 *result, u64 handle, u32 shape, const u32 *coordinates, u32 integer, s32 gather,
+                  f32 level, const f32 *gradients);
 void tenon_surface(WHERE, void *value, u32 size, u64 handle, u32 shape, const u32 *coordinates, u32 outside, u32 flags);
-u32 tenon_query(WHERE, u64 handle, u32 what);
+u32 tenon_query(WHERE, u64 handle, u32 what, u32 level);
 u64 tenon_clock(void);
 PURE f32 tenon_directed_f32(u32 operation, u32 rounding, f32 x, f32 y, f32 z);
 PURE f64 tenon_directed_f64(u32 operation, u32 rounding, f64 x, f64 y, f64 z);

@@ -44,11 +44,15 @@ enum { /* as Check in checking.py */
 
 enum { KIND_UNSIGNED, KIND_SIGNED, KIND_FLOAT };
 enum { MODE_WRAP, MODE_CLAMP, MODE_MIRROR, MODE_BORDER };
+enum { MAX_LEVELS = 18 }; /* enough for the widest array */
 
 typedef struct { /* ctypes */
     u64 handle, address, row_pitch, slice_pitch;
     u32 extent[3], modes[3], kind, channel_bytes, channels, linear, normalized, as_integer, cubemap;
     f32 border[4];
+    u32 layered, level_count, blends_levels;
+    f32 level_bias, least_level, greatest_level;
+    u64 smaller_levels[MAX_LEVELS - 1]; /* their addresses */
 } Texture;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Texture sampling and surface access. A texture has one level, and its storage is checked like any memory. */
+/* Texture sampling and surface access. A texture's storage is checked like any memory. */
 #include "runtime.h"
 
 static const Texture *lookup(WHERE, u64 handle) {
@@ -49,20 +49,48 @@ static void fetch(WHERE, const Texture *texture, const s64 at[3], u32 texel[4]) 
     }
 }
 
+static u32 major_axis(const f64 v[3]) {
+    return fabs(v[0]) > fabs(v[1]) && fabs(v[0]) > fabs(v[2]) ? 0 : fabs(v[1]) > fabs(v[2]) ? 1 : 2;
+}
+
 /* Picks a cube's face from a direction, and leaves normalised coordinates on that face. */
 static u32 project(f64 v[3]) {
     f64 x = v[0], y = v[1], z = v[2];
-    u32 axis = fabs(x) > fabs(y) && fabs(x) > fabs(z) ? 0 : fabs(y) > fabs(z) ? 1 : 2;
-    u32 face = 2 * axis + (v[axis] < 0);
+    u32 axis = major_axis(v), face = 2 * axis + (v[axis] < 0);
     f64 major = fabs(v[axis]), across[] = {-z, z, x, x, x, -x}, down[] = {-y, -y, z, -z, -y, -y};
     v[0] = (across[face] / major + 1) / 2;
     v[1] = (down[face] / major + 1) / 2;
     return face;
 }
 
-/* `gather` is the channel for tld4, or negative for tex. */
-void tenon_sample(WHERE, u32 *result, u64 handle, u32 shape, const u32 *coordinates, u32 integer, s32 gather) {
-    const Texture *texture = lookup(b, t, site, handle);
+/* Returns one level as a texture of its own. */
+static Texture level_of(const Texture *texture, u32 level) {
+    Texture smaller = *texture;
+    if (!(level = MIN(level, texture->level_count - 1))) return smaller;
+    for (u32 d = 0; d < (texture->layered || texture->cubemap ? 2 : 3); d++)
+        smaller.extent[d] = MAX(texture->extent[d] >> level, 1);
+    smaller.address = texture->smaller_levels[level - 1];
+    smaller.row_pitch = (u64)smaller.extent[0] * texture->channels * texture->channel_bytes;
+    smaller.slice_pitch = smaller.row_pitch * smaller.extent[1];
+    return smaller;
+}
+
+/* Returns how many of the largest level's texels a step along a gradient covers. */
+static f64 footprint(const Texture *texture, u32 shape, const u32 *coordinates, const f32 gradient[3]) {
+    f64 squares = 0;
+    if (shape >= SHAPE_CUBE) {
+        f64 v[3] = {as_f32(coordinates[0]), as_f32(coordinates[1]), as_f32(coordinates[2])};
+        u32 axis = major_axis(v);
+        for (u32 d = 0; d < 3; d++) /* the derivative of v[d] / v[axis], which spans 2 on a face */
+            squares += pow((gradient[d] - v[d] * gradient[axis] / v[axis]) / v[axis] / 2 * texture->extent[0], 2);
+    } else {
+        for (u32 d = 0; d < dimensions_of(shape); d++) squares += pow((f64)gradient[d] * texture->extent[d], 2);
+    }
+    return sqrt(squares);
+}
+
+static void sample_level(WHERE, u32 *result, const Texture *texture, u32 shape, const u32 *coordinates, u32 integer,
+                         s32 gather) {
     u32 dimensions = dimensions_of(shape), cube = shape >= SHAPE_CUBE;
     u64 layer = is_layered(shape) ? *coordinates++ : 0;
     s64 corners[2][3] = {{0}};
@@ -104,6 +132,31 @@ void tenon_sample(WHERE, u32 *result, u64 handle, u32 shape, const u32 *coordina
     if (gather < 0) for (u32 c = 0; c < 4; c++) result[c] = f32_bits(sums[c]);
 }
 
+/* `gather` is the channel for tld4, or negative for tex. Two `gradients` of three numbers replace `level`, if given. */
+void tenon_sample(WHERE, u32 *result, u64 handle, u32 shape, const u32 *coordinates, u32 integer, s32 gather,
+                  f32 level, const f32 *gradients) {
+    const Texture *texture = lookup(b, t, site, handle);
+    if (texture->level_count == 1 || gather >= 0) {
+        sample_level(b, t, site, result, texture, shape, coordinates, integer, gather);
+        return;
+    }
+    if (gradients) {
+        const u32 *at = coordinates + is_layered(shape);
+        level = log2(fmax(footprint(texture, shape, at, gradients), footprint(texture, shape, at, gradients + 3)));
+    }
+    if (!integer) level = fmin(fmax(level + texture->level_bias, texture->least_level), texture->greatest_level);
+    level = fmin(fmax(level, 0), texture->level_count - 1);
+    level = texture->blends_levels && gives_floats(texture) ? round(level * 256) / 256 : round(level);
+    Texture larger = level_of(texture, level);
+    sample_level(b, t, site, result, &larger, shape, coordinates, integer, gather);
+    f64 weight = level - floor(level);
+    if (!weight) return;
+    Texture smaller = level_of(texture, level + 1);
+    u32 texel[4];
+    sample_level(b, t, site, texel, &smaller, shape, coordinates, integer, gather);
+    for (u32 c = 0; c < 4; c++) result[c] = f32_bits((1 - weight) * as_f32(result[c]) + weight * as_f32(texel[c]));
+}
+
 /* The first coordinate of a surface counts bytes. */
 void tenon_surface(WHERE, void *value, u32 size, u64 handle, u32 shape, const u32 *coordinates, u32 outside,
                    u32 flags) {
@@ -129,7 +182,8 @@ void tenon_surface(WHERE, void *value, u32 size, u64 handle, u32 shape, const u3
     else memcpy(value, stored, size);
 }
 
-u32 tenon_query(WHERE, u64 handle, u32 what) {
-    const Texture *texture = lookup(b, t, site, handle);
-    return what == QUERY_ARRAY_SIZE ? texture->extent[2] / (texture->cubemap ? 6 : 1) : texture->extent[what];
+u32 tenon_query(WHERE, u64 handle, u32 what, u32 level) {
+    Texture texture = level_of(lookup(b, t, site, handle), level);
+    if (what == QUERY_NUM_MIPMAP_LEVELS) return texture.level_count;
+    return what == QUERY_ARRAY_SIZE ? texture.extent[2] / (texture.cubemap ? 6 : 1) : texture.extent[what];
 }

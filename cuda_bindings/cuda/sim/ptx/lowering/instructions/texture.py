@@ -27,17 +27,24 @@ def _locate(b: Builder, operand: Operand, geometries: Collection[str]) -> str:
     return f"{b.read(operand.base, 'u64')}, SHAPE_{geometry.upper()}, (u32[]){{{coordinates}}}"
 
 
+def _gradient(b: Builder, operand: Operand) -> str:
+    """Return three numbers, whatever the geometry."""
+    given = [b.read(item, "f32") for item in b.vector(operand, b.vector_length(operand))[:3]]
+    return ", ".join([*given, "0", "0", "0"][:3])
+
+
 @translates("tex tld4")
 def _sample(b: Builder, opcode: str) -> None:
     channel = "rgba".index(b.choice(("r", "g", "b", "a"))) if opcode == "tld4" else -1
-    # A texture has one level, so the level of detail and the gradients change nothing.
-    extra = {"level": 1, "grad": 2}.get(b.option(("base", "level", "grad")) or "", 0)
-    destination, address, *_ = b.operands(2 + extra)
+    mode = b.option(("base", "level", "grad")) or "base"
+    destination, address, *detail = b.operands({"base": 2, "level": 3, "grad": 4}[mode])
     place = _locate(b, address, ("2d", "a2d", "cube", "acube") if opcode == "tld4" else _COORDINATES)
     count = int(b.choice(("v4", "v2"))[1])
     type_ = b.choice(("u32", "s32", "f32", "f16") if count == 4 else ("f16x2",))
     integer = b.choice(("s32", "f32")) == "s32"
-    b.emit(f"u32 texel[4]; tenon_sample(b, t, SITE, texel, {place}, {integer:d}, {channel});")
+    level = b.read(detail[0], "s32" if integer else "f32") if mode == "level" else "0"
+    gradients = f"(f32[]){{{', '.join(_gradient(b, each) for each in detail)}}}" if mode == "grad" else "0"
+    b.emit(f"u32 texel[4]; tenon_sample(b, t, SITE, texel, {place}, {integer:d}, {channel}, {level}, {gradients});")
     values = [f"texel[{index}]" for index in range(4)]
     if type_.startswith("f16"):
         values = [narrow(f"as_f32({value})", "f16") for value in values]
@@ -67,6 +74,8 @@ def _surface(b: Builder, opcode: str) -> None:
 
 @translates("txq suq")
 def _query(b: Builder, opcode: str) -> None:
-    what = b.choice(("width", "height", "depth", "array_size"))
-    handle = b.effective_address(b.operands(2)[1], "global")
-    b.result(b.choice(("b32",)), f"tenon_query(b, t, SITE, {handle}, QUERY_{what.upper()})")
+    of_level = opcode == "txq" and b.option(("level",))
+    what = b.choice(("width", "height", "depth", "array_size", "num_mipmap_levels"))
+    _, address, *detail = b.operands(3 if of_level else 2)
+    handle, level = b.effective_address(address, "global"), b.read(detail[0], "u32") if of_level else "0"
+    b.result(b.choice(("b32",)), f"tenon_query(b, t, SITE, {handle}, QUERY_{what.upper()}, {level})")

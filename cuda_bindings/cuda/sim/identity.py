@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+from uuid import UUID
 
-from ...errors import CudaError
+from .errors import CudaError
 
 
 def name(capability: int) -> str:
@@ -12,7 +13,12 @@ def name(capability: int) -> str:
 
 
 def uuid(number: int) -> bytes:
-    return b"tenon-simulated" + bytes([number])
+    """The first byte differs too, because CUDA_VISIBLE_DEVICES may give only the start."""
+    return bytes([ord("t") + number]) + b"enon-simulated" + bytes([number])
+
+
+def uuid_text(number: int) -> str:
+    return f"GPU-{UUID(bytes=uuid(number))}"
 
 
 def pci_bus(number: int) -> int:
