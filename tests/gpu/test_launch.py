@@ -124,7 +124,7 @@ def test_other_values(c_type, value, dtype, expected, program):
         ("bool", 2, OverflowError, "from 0 to 1"),
         ("float", "2", TypeError, "expected float, got str '2'"),
         ("float", 2j, TypeError, "expected float, got complex"),
-        ("Particle", (3, 4.5), TypeError, "expected Particle, got tuple.*16 bytes"),
+        ("Particle", 3, TypeError, "expected Particle, got int 3. Pass a tuple.*16 bytes"),
         ("Particle", np.zeros(1, "i1,f8")[0], TypeError, "16 bytes, not 9.*align=True"),
         ("int3", (1, 2), TypeError, "tuple of 3"),
         ("int3", (1, 2, 3.5), TypeError, "expected int3"),

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,14 +15,17 @@ from .._compiler.image import Image, written_name
 from .._compiler.inputs import CompileInputs, LinkInput, TranslationUnit
 from .._compiler.source import decode, kernel_declarations
 from .._execution import Context, current_context
-from .._signature.ctype import CType, outside_templates
-from .._signature.parameter import parameter_for
+from .._signature.composite import declared_parameter
+from .._signature.ctype import CType, outside_templates, split_function
+from .._signature.parameter import Parameter, Struct
 from .._signature.signature import address_expression, count_types, read_types, type_expression
 from ..errors import CompileError, Error
+from .fields import FieldFinder
 from .program import KernelLocation, Program
 
 # The fields of CompileInputs that hold named tuples, which a pickle holds as plain ones.
 _RECORDS: dict[str, type[Any]] = {"units": TranslationUnit, "link_inputs": LinkInput}
+_DEBUG_OPTIONS = ("-G", "--device-debug", "-lineinfo", "--generate-line-info")
 
 
 class _Build(NamedTuple):
@@ -44,8 +49,9 @@ class CompiledProgram(Program):
         self._templates = tuple(templates)
         self._arch = arch
         self._first_target = arch or self._target(current_context())
-        self._builds: dict[object, _Build] = {}
+        self._builds: dict[tuple[Any, ...], _Build] = {}
         self._main_builds: dict[object, _Build] = {}
+        self._fields = FieldFinder()
         headers = inputs.find_headers()
         self._headers_digest = headers.own_digest()
         self._unforeseen: dict[str, str] = {}
@@ -59,12 +65,19 @@ class CompiledProgram(Program):
     @property
     def ptx(self) -> str:
         """The PTX of the main source, before any linking."""
-        inputs, target = self._inputs, self._first_target.replace("sm_", "compute_")
+        return self._ptx(self._first_target, 0, list(map(address_expression, self._templates)), (), debug=False)[0]
+
+    def _ptx(
+        self, target: str, unit: int, required: Sequence[str], optional: Sequence[str], *, debug: bool
+    ) -> tuple[str, dict[str, str]]:
+        inputs = self._inputs
         options = inputs.options + ("--relocatable-device-code=true",) * inputs.link
-        alone = dataclasses.replace(inputs, units=inputs.units[:1], options=options, link=False, lto=False)
+        if debug:
+            options = (*(each for each in options if each not in _DEBUG_OPTIONS), "-G")
+        alone = dataclasses.replace(inputs, units=inputs.units[unit:][:1], options=options, link=False, lto=False)
         self._unchanged_headers()
-        output = build(alone, alone.find_headers(), target, list(map(address_expression, self._templates)), ())
-        return output.code.rstrip(b"\0").decode(errors="replace")
+        output = build(alone, alone.find_headers(), target.replace("sm_", "compute_"), required, optional)
+        return output.code.rstrip(b"\0").decode(errors="replace"), output.lowered
 
     def _target(self, context: Context | None) -> str:
         if context is None:
@@ -120,11 +133,13 @@ class CompiledProgram(Program):
                 self._refuse_bare_template(name)
         symbol = asked.lowered.get(address_expression(written))
         if symbol is None or symbol not in (asked.image.kernels or ()):
-            return super()._locate(name, context)
+            location = super()._locate(name, context)
+            return location._replace(describe=functools.partial(self._describe, target, None, location.symbol))
         types = self._types(written, target, asked)
-        parameters = None if types is None else list(map(parameter_for, types))
+        parameters = None if types is None else list(map(declared_parameter, types))
+        describe = functools.partial(self._describe, target, written, symbol)
         if symbol in (main.image.kernels or ()):
-            return KernelLocation(main.image, symbol, parameters)
+            return KernelLocation(main.image, symbol, parameters, describe)
         # A template that is instantiated late lives in an image of its own, which would have its own variables.
         if self._own_variables(asked.image) and not self._modules:
             self._templates += (written,)
@@ -133,7 +148,30 @@ class CompiledProgram(Program):
                 f"{name} would not share the variables of {self.name} ({shared}), which is already loaded. "
                 f"Compile with instantiate=[{name!r}]."
             )
-        return KernelLocation(asked.image, symbol, parameters)
+        return KernelLocation(asked.image, symbol, parameters, describe)
+
+    def _describe(self, target: str, name: str | None, symbol: str, index: int) -> Parameter | None:
+        """Return a parameter with its fields. A kernel that has no `name` of its own is known by its `symbol`."""
+        if name is not None:
+            wanted = f"decltype(&{name})"
+        elif (declarations := split_function(symbol)[1]) is not None:
+            wanted = written_name(f"void (*)({', '.join(declarations)})")
+        else:
+            return None
+        with self._lock:
+            siblings = [f"decltype(&{each})" for each in self._typed_kernels(self._main_build(target))]
+
+            def compile_unit(unit: int, questions: Sequence[str]) -> tuple[str, dict[str, str]]:
+                return self._ptx(target, unit, (), questions, debug=True)
+
+            parameters = self._fields.find(target, wanted, siblings, len(self._inputs.units), compile_unit)
+        return None if parameters is None else parameters[index]
+
+    @staticmethod
+    def _typed_kernels(built: _Build) -> list[str]:
+        """Return the names of the kernels whose types a build has told."""
+        expressions = (each for each, symbol in built.lowered.items() if symbol in (built.image.kernels or ()))
+        return [name for each in expressions if type_expression(name := each.removeprefix("&")) in built.lowered]
 
     def _ask_about_siblings(self, name: str, target: str, main: _Build) -> None:
         """Ask at once for the types of all kernels like `name` that were not guessed, as when a macro made them."""
@@ -186,7 +224,18 @@ class CompiledProgram(Program):
         names = {each.parameter_names for each in declared if each.name == name.partition("<")[0].strip()}
         return names.pop() if len(names) == 1 else ()
 
+    def _describe_for_workers(self) -> None:
+        """Find the fields of structs now, since a worker may lack the compiler or the headers."""
+        # If that fails, so will a tuple, and no other argument needs them.
+        with contextlib.suppress(Error):
+            for (target, *_), built in list(self._builds.items()):
+                for name in self._typed_kernels(built):
+                    types = read_types(built.lowered[type_expression(name)]) or ()
+                    if any(type(declared_parameter(each)) is Struct for each in types):
+                        self._describe(target, name, "", 0)
+
     def _save(self) -> dict[str, Any]:
+        self._describe_for_workers()
         records = {field: tuple(map(tuple, getattr(self._inputs, field))) for field in _RECORDS}
         return {
             "inputs": vars(self._inputs) | records,
@@ -195,6 +244,7 @@ class CompiledProgram(Program):
             "first_target": self._first_target,
             "headers_digest": self._headers_digest,
             "unforeseen": self._unforeseen,
+            "fields": self._fields.save(),
             "builds": {key: (image.data, log, dict(lowered)) for key, (image, log, lowered) in self._builds.items()},
         }
 
@@ -205,3 +255,4 @@ class CompiledProgram(Program):
         self._headers_digest, self._unforeseen = state["headers_digest"], state["unforeseen"]
         self._builds = {key: _Build(Image(code, self.name), *rest) for key, (code, *rest) in state["builds"].items()}
         self._main_builds = {}
+        self._fields = FieldFinder(state.get("fields", ()))

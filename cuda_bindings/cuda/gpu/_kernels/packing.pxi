@@ -1,5 +1,7 @@
 # Passing arguments. The usual ones are converted here; for any other, and for every error, it calls ArgumentChecks.
 
+from cuda.gpu._memory.core cimport ArrayPointer, uploaded_table
+
 cpdef enum Conversion:
     IN_PYTHON
     POINTER
@@ -94,20 +96,20 @@ cdef inline bint store_real(const Slot* slot, value, uint64_t* word) except -1:
     return not overflow
 
 
-cdef Memory checked_memory(FunctionBase function, Py_ssize_t index, Array array):
+cdef Memory checked_memory(FunctionBase function, Py_ssize_t index, Array array, bint is_pointer):
     cdef const Slot* slot = &function.slots[index]
     cdef Memory memory = array.open_memory()
     cdef Layout layout = array.layout
     cdef bint is_reachable = memory.is_reachable_from(function.context)
     if (
         <PyObject*>layout.dtype != PyList_GET_ITEM(function.accepted, index)
-        or not (layout.is_c_contiguous or layout.is_f_contiguous)
+        or not (layout.is_c_contiguous or layout.is_f_contiguous or is_pointer)
         or layout.address & slot.misalignment
         or (array.is_readonly and not slot.is_const)
         or memory.kind == PINNED
         or not is_reachable
     ):
-        function.check_array(index, array, layout.address, is_reachable)
+        function.check_array(index, array, layout.address, is_reachable, is_pointer)
         function.accepted[index] = layout.dtype
     return memory
 
@@ -126,6 +128,12 @@ cdef class Needs:
     def address_of(self, Array array not None):
         """Unlike `array.address`, this does not delay freeing the memory. The array must also be added."""
         return array.layout.address
+
+    def upload(self, bytes data not None):
+        """Return the address of a copy of `data` that lives as long as the launch needs it."""
+        cdef Memory memory = uploaded_table(data, self.stream)
+        self.resources.append(memory)
+        return memory.address
 
     def add(self, need):
         """Order the launch on an Array or a Resource, and keep it alive. Return whether the kernel can reach it."""
@@ -194,9 +202,12 @@ cdef list convert(
             if value is None:
                 word[0] = 0
                 continue
-            array = <Array>value if type(value) is Array else cuda_array(value, stream)
+            if type(value) is Array:
+                array = <Array>value
+            else:
+                array = (<ArrayPointer>value).array if type(value) is ArrayPointer else cuda_array(value, stream)
             if array is not None:
-                memory = checked_memory(function, index, array)
+                memory = checked_memory(function, index, array, type(value) is ArrayPointer)
                 Py_INCREF(memory)
                 held[index], word[0] = <PyObject*>memory, array.layout.address
                 followers = use_on(stream, memory, followers)
@@ -226,7 +237,7 @@ cdef inline int mark_borrowed(tuple arguments, PyObject** held, StreamState stre
     cdef list awaited = None
     cdef Py_ssize_t index
     for index in range(len(arguments)):
-        if held[index] != NULL and not isinstance(<object>PyTuple_GET_ITEM(arguments, index), Array):
+        if held[index] != NULL and not isinstance(<object>PyTuple_GET_ITEM(arguments, index), (Array, ArrayPointer)):
             if stream.capture() is not None:
                 return 0
             awaited = awaited or [stream.mark()]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -33,6 +34,8 @@ class KernelLocation(NamedTuple):
     image: Image
     symbol: str
     parameters: list[Parameter] | None = None
+    # Gives the parameter at an index with the fields of its structs, if the compiler can tell them.
+    describe: Callable[[int], Parameter | None] | None = None
 
 
 class Program:
@@ -103,7 +106,7 @@ class Program:
     def resolve(self, name: str, signature: str | None, context: Context) -> Resolved:
         with self._lock:
             self._require_open()
-            image, symbol, parameters = self._locate(name, context)
+            image, symbol, parameters, describe = self._locate(name, context)
             module = self._module(context, image)
         handle = module.function(symbol)
         if parameters is None:
@@ -117,6 +120,9 @@ class Program:
                 parameters = signatures.refined(parameters, signatures.declarations_in(signature))
             except ValueError as error:
                 raise ValueError(f"the signature ({signature}) does not fit {name}: {error}") from None
+        if describe is not None:
+            for index, parameter in enumerate(parameters):
+                parameter.describe = functools.partial(describe, index)
         return Resolved(module, handle, parameters)
 
     @property

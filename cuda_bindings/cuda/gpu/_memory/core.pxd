@@ -71,3 +71,8 @@ cdef object host_array(value, dtype)
 # importing.pxi
 
 cdef Array cuda_array(value, StreamState stream)
+
+
+# tables.pxi
+
+cdef Memory uploaded_table(bytes data, StreamState stream)

@@ -14,6 +14,8 @@ from ..errors import Error
 
 BFLOAT16 = "bfloat16"
 POINTER_BYTES = 8
+# Debug information gives an enum's size, but not whether it is signed.
+ANY_ENUM = "enum"
 
 # The names of NumPy dtypes.
 _SCALARS = {
@@ -76,6 +78,10 @@ class Number(NamedTuple):
     def lane_bytes(self) -> int:
         return 2 if self.dtype == BFLOAT16 else np.dtype(self.dtype).itemsize
 
+    @property
+    def alignment(self) -> int:
+        return self.lane_bytes if self.lanes == 3 else min(16, self.lane_bytes * self.lanes)
+
 
 class CType(NamedTuple):
     """A declared type. The fields from `element` on describe the value or, for a pointer, what it points to."""
@@ -90,6 +96,12 @@ class CType(NamedTuple):
     @property
     def number(self) -> Number | None:
         return number_type(self.element)
+
+    @property
+    def pointee(self) -> CType | None:
+        """For a pointer to pointers, the type of those."""
+        inner = re.fullmatch(r"(.*\*)[\w\s]*\*[\w\s]*", self.spelling)
+        return parse_declaration(inner[1]) if inner and "(" not in outside_templates(self.spelling) else None
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -198,5 +210,5 @@ def parse_declaration(text: str) -> CType:
     number = number_type(element)
     size = number.lane_bytes * number.lanes if number else 0
     is_const = points_to_const(text + ("*" if "[" in shape and "*" not in shape else ""))
-    alignment = number.lane_bytes // (2 if number.dtype.startswith("complex") else 1) if number else 1
+    alignment = number.alignment if number else 1
     return CType(readable(text.strip()), is_pointer, element, is_const, size, alignment)

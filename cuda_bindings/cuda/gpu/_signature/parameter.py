@@ -7,13 +7,14 @@ import math
 import numbers
 import re
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cuda.bindings import driver
 
-from .ctype import BFLOAT16, POINTER_BYTES, CType, Number, narrow_float
+from .ctype import ANY_ENUM, BFLOAT16, POINTER_BYTES, CType, Number, narrow_float
 
 if TYPE_CHECKING:
     from .._execution.core import Resource
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 # The types of ml_dtypes that fit in a byte. NumPy takes most of them for raw bytes.
 _NARROW = re.compile(r"float[468]_|u?int[124]$")
+# By name, so that the runtime's module need not be imported.
+_TEXTURE_HANDLE = re.compile(r"cuda\.bindings\.\w+\.(CU(tex|surf)Object(_v1)?|cuda(Texture|Surface)Object_t)")
 
 
 class Mismatch(Exception):
@@ -29,6 +32,14 @@ class Mismatch(Exception):
     def __init__(self, kind: type[Exception] = TypeError, reason: str = "") -> None:
         self.kind = kind
         self.reason = reason
+        # If it is a part of the argument that does not fit: the way to it, its type and its value.
+        self.path = ""
+        self.part: tuple[Parameter, object] | None = None
+
+    def within(self, label: str, parameter: Parameter, value: object) -> Mismatch:
+        """Note that this is about a field or an item, or about something in that."""
+        self.path, self.part = label + self.path, self.part or (parameter, value)
+        return self
 
 
 class Packed(NamedTuple):
@@ -44,9 +55,22 @@ class Packed(NamedTuple):
 class Parameter:
     """A parameter of which only the size is known. The subclasses know more."""
 
+    may_be_struct = True
+    # Why it cannot be made from its fields, if it cannot.
+    obstacle = ""
+
     def __init__(self, spelling: str, size: int) -> None:
         self.spelling = spelling
         self.size = size
+        # Asks the compiler for the rest of the type. That takes a compilation, so it waits until an argument needs it.
+        self.describe: Callable[[], Parameter | None] | None = None
+        self._described: Parameter | None = None
+
+    def described(self) -> Parameter:
+        """Return this parameter with the fields of its structs, or itself if they are not to be had."""
+        if self._described is None and self.describe is not None:
+            self._described = self.describe() or self
+        return self._described or self
 
     @property
     def takes_arrays(self) -> bool:
@@ -57,26 +81,32 @@ class Parameter:
 
     def pack(self, value: Any) -> bytes:
         """Return the bytes of an argument that is not a CUDA array."""
-        if self.takes_arrays and (address := _raw_address(value)) is not None:
+        if self.takes_arrays and (address := raw_address(value)) is not None:
             return address
+        if _is_texture_handle(value):
+            return self.sized(int(value).to_bytes(POINTER_BYTES, "little"))
         if isinstance(value, np.generic | ctypes._SimpleCData | ctypes.Structure | ctypes.Union | ctypes.Array):
-            return self._sized(value.tobytes() if isinstance(value, np.generic) else bytes(value))
+            return self.sized(value.tobytes() if isinstance(value, np.generic) else bytes(value))
         raise Mismatch(
             reason="The binary gives only its size: pass a NumPy scalar, or use program.kernel(name, signature=...)."
         )
 
-    def _sized(self, data: bytes) -> bytes:
+    def sized(self, data: bytes) -> bytes:
         if len(data) != self.size:
             raise Mismatch(reason=f"It needs {self.size} bytes, not {len(data)}.")
         return data
 
 
-def _raw_address(value: Any) -> bytes | None:
+def raw_address(value: Any) -> bytes | None:
     if value is None:
         return bytes(POINTER_BYTES)
     if isinstance(value, ctypes.c_void_p):
         return bytes(value)
     return int(value).to_bytes(POINTER_BYTES, "little") if isinstance(value, driver.CUdeviceptr) else None
+
+
+def _is_texture_handle(value: Any) -> bool:
+    return any(_TEXTURE_HANDLE.fullmatch(f"{each.__module__}.{each.__name__}") for each in type(value).__mro__)
 
 
 def _plain(value: Any) -> Any:
@@ -88,12 +118,12 @@ def _plain(value: Any) -> Any:
 class Integer(Parameter):
     """An integer, bool or enum."""
 
-    takes_arrays = False
+    takes_arrays = may_be_struct = False
 
-    def __init__(self, spelling: str, size: int, *, signed: bool | None, is_bool: bool = False) -> None:
-        """If `signed` is None, either range is allowed."""
+    def __init__(self, spelling: str, size: int, *, signed: bool | None, is_bool: bool = False, width: int = 0) -> None:
+        """If `signed` is None, either range is allowed. A bit-field has a `width`."""
         super().__init__(spelling, size)
-        half = 1 << (8 * size - 1)
+        half = 1 << ((width or 8 * size) - 1)
         self.low = 0 if signed is False else -half
         self.high = 1 if is_bool else half - 1 if signed else 2 * half - 1
 
@@ -104,7 +134,7 @@ class Integer(Parameter):
         if isinstance(value, np.timedelta64):
             raise Mismatch(reason="Convert it to a count of the units that the kernel expects.")
         # Device scalars of other libraries have __index__, and would be read with a hidden wait.
-        if not isinstance(value, numbers.Integral | driver.CUdeviceptr | driver.CUtexObject | driver.CUsurfObject):
+        if not isinstance(value, int | numbers.Integral | driver.CUdeviceptr) and not _is_texture_handle(value):
             raise Mismatch(reason="Convert it with int() or round()." if isinstance(value, numbers.Real) else "")
         number = int(value)
         if not self.low <= number <= self.high:
@@ -118,13 +148,13 @@ class PointerOrInteger(Integer):
     takes_arrays = True
 
     def pack(self, value: Any) -> bytes:
-        return _raw_address(value) or super().pack(value)
+        return raw_address(value) or super().pack(value)
 
 
 class Real(Parameter):
     """A floating-point number."""
 
-    takes_arrays = False
+    takes_arrays = may_be_struct = False
 
     def __init__(self, spelling: str, number: Number) -> None:
         super().__init__(spelling, number.lane_bytes)
@@ -132,7 +162,7 @@ class Real(Parameter):
 
     def pack(self, value: Any) -> bytes:
         value = _plain(value)
-        if not isinstance(value, numbers.Real) and type(value).__name__ != BFLOAT16:
+        if not isinstance(value, float | numbers.Real) and type(value).__name__ != BFLOAT16:
             raise Mismatch
         try:
             if self.dtype == BFLOAT16:
@@ -155,7 +185,18 @@ class Struct(Parameter):
 
     takes_arrays = False
 
+    def __init__(self, spelling: str, size: int, obstacle: str = "") -> None:
+        super().__init__(spelling, size)
+        self.obstacle = obstacle
+
+    def takes_whole(self, value: Any) -> bool:
+        """Return whether `value` is of a kind that holds all the bytes of a struct."""
+        is_binding = hasattr(value, "getPtr") and not hasattr(value, "__int__")
+        return is_binding or isinstance(value, np.void | ctypes.Structure | ctypes.Union | ctypes.Array | bytes)
+
     def pack(self, value: Any) -> bytes:
+        if isinstance(value, complex | np.complexfloating) and (dtype := own_complex(self.spelling, self.size)):
+            return Vector(self.spelling, self.size, Number(dtype)).pack(value)
         if isinstance(value, np.generic) and narrow_float(self.spelling) == Number(value.dtype.name):
             return value.tobytes()
         if isinstance(value, np.void):
@@ -163,15 +204,23 @@ class Struct(Parameter):
                 raise Mismatch(reason="Its fields must be plain data in the native byte order.")
             if value.dtype.itemsize != self.size and not value.dtype.isalignedstruct:
                 raise Mismatch(reason=f"It needs {self.size} bytes, not {value.nbytes}. {_ALIGN_ADVICE}")
-            return self._sized(value.tobytes())
+            return self.sized(value.tobytes())
         if isinstance(value, ctypes.Structure | ctypes.Union | ctypes.Array | bytes):
-            return self._sized(bytes(value))
+            return self.sized(bytes(value))
         if hasattr(value, "getPtr") and type(value).__module__.startswith("cuda.bindings"):
-            return self._sized(ctypes.string_at(value.getPtr(), driver.sizeof(type(value))))
-        raise Mismatch(reason=f"Pass a structured NumPy scalar or a ctypes.Structure of {self.size} bytes.")
+            return self.sized(ctypes.string_at(value.getPtr(), driver.sizeof(type(value))))
+        whole = f"a structured NumPy scalar or a ctypes.Structure of {self.size} bytes"
+        raise Mismatch(reason=self.obstacle or f"Pass a tuple of its fields, or {whole}.")
+
+
+def own_complex(name: str, size: int) -> str | None:
+    """Return the dtype of a template such as ``complex<float>`` that is not CUDA's, if it has the size of one."""
+    match = re.fullmatch(r"(?:\w+::)*[cC]omplex<(float|double)>", name)
+    return f"complex{8 * size}" if match and size == (8 if match[1] == "float" else 16) else None
 
 
 _ALIGN_ADVICE = "To pad fields as C does, make the dtype with align=True."
+_VIEW_ADVICE = "To reinterpret the bytes, use view()."
 
 
 class Aggregate(Struct):
@@ -179,7 +228,7 @@ class Aggregate(Struct):
 
     def pack(self, value: Any) -> bytes:
         if isinstance(value, np.float16 | np.complexfloating):
-            return self._sized(value.tobytes())
+            return self.sized(value.tobytes())
         return super().pack(value)
 
 
@@ -213,20 +262,27 @@ class Pointer(Parameter):
     """A pointer to elements of a known type."""
 
     takes_arrays = True
+    may_be_struct = False
 
-    def __init__(self, ctype: CType) -> None:
+    def __init__(self, ctype: CType, target: Pointer | None = None) -> None:
         super().__init__(ctype.spelling, POINTER_BYTES)
         self.ctype = ctype
+        # What it points to, if that is a pointer too.
+        self.target: Pointer | None = target or (Pointer(pointee) if (pointee := ctype.pointee) else None)
 
     def check_array(self, dtype: np.dtype[Any], address: int, readonly: bool) -> None:
         if not self._holds(dtype):
             if (narrow := narrow_float(self.ctype.element)) is not None:
                 elements = "elements" if narrow.lanes == 1 else f"structs of {narrow.lanes} fields"
-                advice = f"It needs {elements} of {narrow.dtype}. To reinterpret the bytes, use view()."
+                advice = f"It needs {elements} of {narrow.dtype}. {_VIEW_ADVICE}"
+            elif self.target is not None:
+                advice = "It needs a list of arrays, or an array of their addresses as uint64."
+            elif self.ctype.element == ANY_ENUM:
+                advice = f"It needs integers of {self.ctype.size} bytes."
             elif self.ctype.number is None:
-                advice = f"It needs a structured dtype of {self.ctype.size} bytes. {_ALIGN_ADVICE}"
+                advice = f"It needs a structured dtype of {self.ctype.size} bytes. {_ALIGN_ADVICE} {_VIEW_ADVICE}"
             else:
-                advice = f"It needs elements of {self.ctype.number.dtype}. To reinterpret the bytes, use view()."
+                advice = f"It needs elements of {self.ctype.number.dtype}. {_VIEW_ADVICE}"
             raise Mismatch(reason=advice)
         if readonly and not self.ctype.is_const:
             raise Mismatch(reason="Declare the pointer const, or pass a copy.")
@@ -237,6 +293,10 @@ class Pointer(Parameter):
         number = self.ctype.number
         if (narrow := narrow_float(self.ctype.element)) is not None:
             return _holds_narrow_float(dtype, narrow, self.ctype.size)
+        if self.ctype.element == ANY_ENUM:
+            return dtype.kind in "iu" and dtype.itemsize == self.ctype.size
+        if number is None and dtype.kind == "c" and self.ctype.size:
+            return dtype.name == own_complex(self.ctype.element, self.ctype.size)
         if number is None:
             return self.ctype.size == 0 or (_is_struct(dtype) and dtype.itemsize == self.ctype.size)
         if self.ctype.element == "char":
@@ -248,7 +308,7 @@ class Pointer(Parameter):
         return name == number.dtype or _as_pair(Number(name)) == number
 
     def pack(self, value: Any) -> bytes:
-        if (address := _raw_address(value)) is not None:
+        if (address := raw_address(value)) is not None:
             return address
         is_integer = isinstance(value, numbers.Integral)
         raise Mismatch(reason="If it is an address, wrap it in CUdeviceptr or ctypes.c_void_p." if is_integer else "")

@@ -41,4 +41,15 @@ template <class _T> __device__ char __signature;
 #else
 template <class _T> __global__ void __signature() {}
 #endif
+
+// The debug information of __layout<...> describes a kernel's parameters, with the fields of its structs. The kernel's
+// own leaves out those that it does not use.
+template <class _T> struct __passed { using __as = _T; };
+template <class _T> struct __passed<_T&> { using __as = _T*; };
+template <class _Kernel> struct __chain {};
+template <class _First, class... _Rest> struct __chain<void (*)(_First, _Rest...)> {
+    typename __passed<_First>::__as* __first;
+    __chain<void (*)(_Rest...)> __rest;
+};
+template <class _Kernel> __global__ void __layout(__chain<_Kernel>* __in, void** __out) { *__out = __in + 1; }
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from .composite import declared_parameter, span_for
 from .ctype import (
     CType,
     Number,
@@ -16,7 +17,7 @@ from .ctype import (
     readable,
     split_list,
 )
-from .parameter import Aggregate, Integer, Parameter, Pointer, PointerOrInteger, Real, parameter_for
+from .parameter import Aggregate, Integer, Parameter, Pointer, PointerOrInteger, Real
 
 NAMESPACE = "__tenon"
 
@@ -30,6 +31,11 @@ def type_expression(name: str, parameter: int | None = None) -> str:
     """Return a name expression for `read_types`: a kernel's parameters, one of them, or a pointer to a variable."""
     which = f"__every<decltype(&{name})>" if parameter is None else f"__one<decltype(&{name}), {parameter}>"
     return f"&{NAMESPACE}::__signature<{NAMESPACE}::{which}::__as>"
+
+
+def layout_expression(pointer_type: str) -> str:
+    """Return a name expression for `layouts.parameters_of`, given the type of a pointer to a kernel."""
+    return f"&{NAMESPACE}::__layout<{pointer_type}>"
 
 
 def count_types(lowered: str) -> int:
@@ -87,7 +93,8 @@ def declarations_in(signature: str) -> list[str]:
     declarations = [] if signature.strip() == "void" else split_list(signature)
     for declaration in declarations:
         ctype = parse_declaration(declaration)
-        is_known = ctype.number or narrow_float(ctype.element) or ctype.element == "void"
+        is_known = ctype.number or narrow_float(ctype.element) or ctype.element in ("void", "void*")
+        is_known = is_known or span_for(ctype.spelling) is not None
         if not is_known and not re.search(r"\bstruct\b", declaration):
             raise ValueError(
                 f"{ctype.element!r} is not a known type. If it is a struct, write 'struct {ctype.element}'"
@@ -102,10 +109,10 @@ def refined(known: Sequence[Parameter], declarations: Sequence[str]) -> list[Par
     parameters = []
     for position, (fact, declaration) in enumerate(zip(known, declarations, strict=True), 1):
         ctype = parse_declaration(declaration)
-        if not ctype.is_pointer and ctype.number is None:
+        if not ctype.is_pointer and ctype.number is None and span_for(ctype.spelling) is None:
             parameters.append(fact)
             continue
-        declared = parameter_for(ctype)
+        declared = declared_parameter(ctype)
         is_scalar = isinstance(fact, Integer | Real | Pointer)
         if declared.size != fact.size or (is_scalar and isinstance(fact, Real) != isinstance(declared, Real)):
             raise ValueError(f"parameter {position} of the kernel is {fact.spelling}, not {ctype.spelling}")
