@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from cuda import gpu
 from cuda.bindings import driver
-from support.gpu import SAXPY, in_new_process, skip_unless
 
 INTEGERS = {
     "signed char": "i1",
@@ -223,8 +222,8 @@ def test_dynamic_shared_memory_beyond_the_default_limit(count, program):
 
 
 def test_occupancy(saxpy, program):
-    with pytest.raises(TypeError, match=r"a number of threads, such as array\.size, not \(2, 2\)"):
-        saxpy.forall((2, 2))
+    with pytest.raises(TypeError, match=r"a number of threads, such as array\.size, not 2\.5"):
+        saxpy.forall(2.5)
     launch = saxpy.forall(100_001)
     assert launch.block == (saxpy.best_block_size(), 1, 1)
     assert 0 <= launch.grid[0] * launch.block[0] - 100_001 < launch.block[0]
@@ -264,16 +263,6 @@ def test_cluster_launch(saxpy):
     else:
         with pytest.raises(gpu.CudaError, match=r"cuLaunchKernelEx.*compute capability 9\.0"):
             launch(1.0, x, x, 8)
-
-
-@in_new_process(CUDA_SIM_CAPABILITY="9.0")
-def test_cluster_size_is_limited():
-    skip_unless(gpu.Device().properties.cluster_launch, "the device has no clusters")
-    saxpy, x = gpu.compile(SAXPY)["saxpy"], gpu.alloc(16, "f4", fill=1)
-    saxpy.configure(16, 1, cluster=8)(1.0, x, x, 16)
-    with pytest.raises(gpu.CudaError, match="A cluster can have 8 blocks"):
-        saxpy.configure(16, 1, cluster=16)(1.0, x, x, 16)
-    assert gpu.from_device(x).tolist() == [2] * 16
 
 
 def test_wide_integers_and_structs_of_the_bindings():

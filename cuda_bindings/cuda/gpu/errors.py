@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import importlib
 import itertools
 import re
+import reprlib
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeVar, TypeVarTuple, overload
 
 from cuda.bindings import driver
 
 _Arguments = ParamSpec("_Arguments")
+_First = TypeVar("_First")
+_Second = TypeVar("_Second")
+_Rest = TypeVarTuple("_Rest")
 
 SPAWN_ADVICE = 'Start workers with the "spawn" method: multiprocessing.get_context("spawn").'
 _AFTER_FAULT = "A kernel failed, possibly in earlier work. To use CUDA again, restart the process."
@@ -29,7 +34,14 @@ FAULTS = frozenset(
     )
 )
 _LOG_BYTES = 25600  # the most that the driver keeps
+# By the type of a status: the module that returns it, the function that describes it, and its name for lack of memory.
+_STATUSES = {
+    "CUresult": ("driver", "cuGetErrorString", "CUDA_ERROR_OUT_OF_MEMORY"),
+    "cudaError_t": ("runtime", "cudaGetErrorString", "cudaErrorMemoryAllocation"),
+    "nvrtcResult": ("nvrtc", "nvrtcGetErrorString", "NVRTC_ERROR_OUT_OF_MEMORY"),
+}
 _ADVICE = {
+    "NVRTC_ERROR_COMPILATION": "nvrtcGetProgramLog says why.",
     "CUDA_ERROR_NO_DEVICE": "Run `python -m cuda.gpu` for a diagnosis, or set CUDA_SIM=1 to use the simulator.",
     "CUDA_ERROR_NOT_INITIALIZED": f"CUDA cannot be used in a process forked after it started. {SPAWN_ADVICE}",
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "Build the binary for this device's compute capability, or include PTX.",
@@ -48,7 +60,8 @@ class Error(RuntimeError):
 class CudaError(Error):
     """A driver call failed: `code` is its ``CUresult``, `call` its name and `text` the driver's description.
 
-    `log` is what the driver wrote to its error log about the failure, if anything.
+    `log` is what the driver wrote to its error log about the failure, if anything. From `check`, the code may also be
+    the runtime's or NVRTC's.
     """
 
     def __init__(self, code: driver.CUresult, call: str, text: str, detail: str = "", log: str = "") -> None:
@@ -114,10 +127,37 @@ def error_for(status: int, name: str) -> CudaError:
         code = driver.CUresult(status)
     except ValueError:
         return CudaError(driver.CUresult.CUDA_ERROR_UNKNOWN, name, f"status {status}, which these bindings predate")
-    log = _logged_reason(code.name)
-    text = driver.cuGetErrorString(code)[1] or b"no description"
-    kind = OutOfMemoryError if code == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY else CudaError
-    return kind(code, name, text.decode(errors="replace"), log=log)
+    return _described(code, name)
+
+
+def _described(code: Any, name: str | None) -> CudaError:
+    module, describe, out_of_memory = _STATUSES[type(code).__name__]
+    log = _logged_reason(code.name) if module == "driver" else ""
+    text = getattr(importlib.import_module(f"cuda.bindings.{module}"), describe)(code)[1] or b"no description"
+    kind = OutOfMemoryError if code.name == out_of_memory else CudaError
+    return kind(code, name or f"a call to cuda.bindings.{module}", text.decode(errors="replace"), log=log)
+
+
+@overload
+def check(result: tuple[int] | int) -> None: ...
+@overload
+def check(result: tuple[int, _First]) -> _First: ...
+@overload
+def check(result: tuple[int, _First, _Second, *_Rest]) -> tuple[_First, _Second, *_Rest]: ...
+def check(result: Any) -> Any:
+    """Take what a driver, runtime or NVRTC call returned, and raise CudaError unless its status is success.
+
+    Return the outputs without the status: None, the only one, or a tuple of several.
+    """
+    values = result if isinstance(result, tuple) else (result,)
+    if not values or type(values[0]).__name__ not in _STATUSES:
+        raise TypeError(
+            "check() takes what a driver, runtime or NVRTC call returns, which starts with a status, "
+            f"not {reprlib.repr(result)}. The other modules raise by themselves."
+        )
+    if values[0]:
+        raise _described(values[0], None)
+    return values[1] if len(values) == 2 else values[1:] or None
 
 
 def call(function: Callable[_Arguments, tuple[Any, ...]], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:

@@ -55,9 +55,12 @@ cdef class KernelBase:
         cdef tuple items = <tuple>configuration
         return configure(self, items[0], items[1], items[2] if count > 2 else None, items[3] if count > 3 else 0)
 
-    def _configure(self, grid, block, stream, shared_bytes, bint cooperative, cluster):
+    def _configure(self, grid, block, stream, shared_bytes, bint cooperative, cluster, bint programmatic, priority):
         cdef Launch launch = configure(self, grid, block, stream, shared_bytes)
-        launch.cooperative = cooperative
+        launch.cooperative, launch.programmatic = cooperative, programmatic
+        launch.has_attributes = cooperative or programmatic or cluster is not None or priority is not None
+        if priority is not None:
+            launch.has_priority, launch.priority_value = True, priority
         if cluster is not None:
             read_dimensions(cluster, launch.cluster_size, "cluster", 1)
             if any([blocks % size for blocks, size in zip(launch.grid, launch.cluster)]):
@@ -115,7 +118,9 @@ cdef class Launch:
     cdef readonly KernelBase kernel
     cdef readonly Stream stream
     cdef readonly unsigned int shared_bytes
-    cdef readonly bint cooperative
+    cdef readonly bint cooperative, programmatic
+    cdef bint has_attributes, has_priority
+    cdef int priority_value
     cdef unsigned int[3] grid_size
     cdef unsigned int[3] block_size
     cdef unsigned int[3] cluster_size
@@ -135,8 +140,29 @@ cdef class Launch:
     def cluster(self):
         return tuple(self.cluster_size) if self.cluster_size[0] else None
 
+    @property
+    def priority(self):
+        return self.priority_value if self.has_priority else None
+
+    def time(self, *arguments, repeat=20, warmup=3):
+        """Run the kernel `warmup` times, then time each of `repeat` more runs on the device, and return a Timing.
+
+        It waits for them. Each run sees what the earlier ones wrote.
+        """
+        from .timing import time_launches
+
+        chosen = choose_stream(self.stream, None, None)
+        chosen.state.refuse_capture("time a launch")
+        runs = read_count(repeat, "repeat", 1), read_count(warmup, "warmup", 0)
+        return time_launches(self, arguments, *runs)
+
     def __repr__(self):
-        return f"<Launch of {self.kernel!r} on grid {self.grid}, block {self.block}>"
+        parts = [f"grid {self.grid}", f"block {self.block}"]
+        parts += [f"cluster {self.cluster}"] * (self.cluster is not None)
+        parts += [f"{self.shared_bytes} shared bytes"] * (self.shared_bytes > 0)
+        parts += ["cooperative"] * self.cooperative + ["programmatic"] * self.programmatic
+        parts += [f"priority {self.priority}"] * self.has_priority + [f"in {self.stream!r}"] * (self.stream is not None)
+        return f"<Launch of {self.kernel!r} on {', '.join(parts)}>"
 
     def __call__(self, *arguments):
         cdef StreamHolder chosen = choose_stream(self.stream, None, None)
@@ -144,7 +170,7 @@ cdef class Launch:
 
     cdef int start(self, FunctionBase function, StreamState stream, void** pointers) except -1:
         cdef cydriver.CUresult status
-        cdef bint is_plain = not self.cooperative and self.cluster_size[0] == 0
+        cdef bint is_plain = not self.has_attributes
         if self.shared_bytes > function.shared_limit:
             function.allow_shared(self.shared_bytes)
         function.module.use(stream)
@@ -170,7 +196,7 @@ cdef class Launch:
         self, FunctionBase function, StreamState stream, void** pointers
     ) except *:
         cdef cydriver.CUlaunchConfig config
-        cdef cydriver.CUlaunchAttribute[2] attributes
+        cdef cydriver.CUlaunchAttribute[4] attributes
         cdef cydriver.CUlaunchAttribute* attribute = attributes
         cdef cydriver.CUresult status
         memset(&config, 0, sizeof(config))
@@ -185,6 +211,17 @@ cdef class Launch:
             attribute.value.clusterDim.y = self.cluster_size[1]
             attribute.value.clusterDim.z = self.cluster_size[2]
             attribute += 1
+        if self.programmatic:
+            attribute.id = cydriver.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            attribute += 1
+        if self.has_priority:
+            attribute.id = cydriver.CU_LAUNCH_ATTRIBUTE_PRIORITY
+            attribute.value.priority = self.priority_value
+            attribute += 1
+            capture = stream.capture()
+            if capture is not None:
+                capture.has_priorities = True
         config.gridDimX, config.gridDimY, config.gridDimZ = self.grid_size[0], self.grid_size[1], self.grid_size[2]
         config.blockDimX, config.blockDimY = self.block_size[0], self.block_size[1]
         config.blockDimZ = self.block_size[2]

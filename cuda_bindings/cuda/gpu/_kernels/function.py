@@ -16,8 +16,6 @@ from ._launch import Launch
 from .arguments import ArgumentChecks
 from .module import Module
 
-_PORTABLE_CLUSTER = 8
-
 
 class Resolved(NamedTuple):
     """A kernel as its program found it in one context."""
@@ -34,11 +32,20 @@ class Function(ArgumentChecks):
         module, handle, parameters = resolved
         super().__init__(name, handle, module, parameters, parameter_names)
         self._block_sizes: dict[int, int] = {}
+        self._has_clusters = bool(Device(self.context.ordinal).properties.cluster_launch)
+        # Beyond 8 blocks the driver wants to be asked first, and the size may be in the code and not in the launch.
+        if self._has_clusters:
+            self._set_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
 
     def attribute(self, name: str) -> int:
         attribute = driver.CUfunction_attribute.__members__[f"CU_FUNC_ATTRIBUTE_{name}"]
         with self.context.current():
             return int(call(driver.cuFuncGetAttribute, attribute, self.handle))
+
+    def _set_attribute(self, name: str, value: int) -> None:
+        attribute = driver.CUfunction_attribute.__members__[f"CU_FUNC_ATTRIBUTE_{name}"]
+        with self.context.current():
+            call(driver.cuFuncSetAttribute, self.handle, attribute, value)
 
     def best_block_size(self, shared_bytes: int) -> int:
         size = self._block_sizes.get(shared_bytes)
@@ -56,6 +63,21 @@ class Function(ArgumentChecks):
         with self.context.current():
             return int(call(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor, self.handle, threads, shared_bytes))
 
+    def max_cluster_blocks(self, launch: Launch) -> int:
+        if not self._has_clusters:
+            return 0
+        self.allow_shared(launch.shared_bytes)
+        config = driver.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = self._required_cluster() or (1, 1, 1)
+        config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+        config.sharedMemBytes = launch.shared_bytes
+        with self.context.current():
+            return int(call(driver.cuOccupancyMaxPotentialClusterSize, self.handle, config))
+
+    def _required_cluster(self) -> tuple[int, ...] | None:
+        sizes = tuple(self.attribute(f"REQUIRED_CLUSTER_{axis}") for axis in ("WIDTH", "HEIGHT", "DEPTH"))
+        return sizes if any(sizes) else None
+
     def allow_shared(self, shared_bytes: int) -> None:
         """Beyond 48 KB, the driver wants to be asked first."""
         if shared_bytes <= self.shared_limit:
@@ -68,9 +90,7 @@ class Function(ArgumentChecks):
                 raise ValueError(
                     f"kernel {self.name} can have {most} bytes of dynamic shared memory, not {shared_bytes}"
                 )
-            attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-            with self.context.current():
-                call(driver.cuFuncSetAttribute, self.handle, attribute, shared_bytes)
+            self._set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", shared_bytes)
         self.shared_limit = max(limit, shared_bytes)
 
     def launch_error(self, launch: Launch, status: int, name: str) -> CudaError:
@@ -89,11 +109,16 @@ class Function(ArgumentChecks):
             limits = tuple(getattr(device, f"max_{what}_dim_{axis}") for axis in "xyz")
             if any(map(operator.gt, sizes, limits)):
                 return f" The largest {what} is {limits}."
-        if launch.cluster and not device.cluster_launch:
+        if launch.cluster and not self._has_clusters:
             return " Clusters need compute capability 9.0."
-        if launch.cluster and math.prod(launch.cluster) > _PORTABLE_CLUSTER:
-            return f" A cluster can have {_PORTABLE_CLUSTER} blocks."
+        if self._has_clusters and (required := self._required_cluster()):
+            if launch.cluster not in (None, required) or any(map(operator.mod, launch.grid, required)):
+                return f" Its code asks for clusters of {required}, and the grid must be a whole number of them."
+        elif launch.cluster and math.prod(launch.cluster) > (most := self.max_cluster_blocks(launch)):
+            return f" A cluster of this kernel can have {most} blocks on this device."
         if launch.cooperative:
             most = self.blocks_per_multiprocessor(threads, launch.shared_bytes) * device.multiprocessor_count
             return f" A cooperative grid can have {most} blocks."
+        if launch.programmatic and device.compute_capability_major < 9:
+            return " Programmatic dependent launch needs compute capability 9.0."
         return ""
