@@ -1,11 +1,10 @@
 """Draw the Mandelbrot set as a PNG: python mandelbrot.py [FILE]."""
 
-import struct
 import sys
-import zlib
 from pathlib import Path
 
 import numpy as np
+from pictures import save_png
 
 from cuda import gpu
 
@@ -27,21 +26,9 @@ extern "C" __global__ void mandelbrot(uchar3* picture, int2 size, double2 centre
 """
 WIDTH, HEIGHT, TILE = 960, 720, 16
 
-
-def png(pixels: np.ndarray) -> bytes:
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    header = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels))
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-
-
 mandelbrot = gpu.compile(SOURCE)["mandelbrot"]
 picture = gpu.alloc((HEIGHT, WIDTH, 3), np.uint8)
 # A tuple becomes an int2, and a complex number a double2.
 mandelbrot[(WIDTH // TILE, HEIGHT // TILE), (TILE, TILE)](picture, (WIDTH, HEIGHT), -0.7 + 0j, 3.2 / WIDTH, 200)
 
-path = Path(sys.argv[1] if len(sys.argv) > 1 else "mandelbrot.png")
-path.write_bytes(png(gpu.from_device(picture)))
-print(f"wrote {path}")
+save_png(Path(sys.argv[1] if len(sys.argv) > 1 else "mandelbrot.png"), gpu.from_device(picture))

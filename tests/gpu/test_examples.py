@@ -27,11 +27,30 @@ def test_example_verifies_its_result(name, expected, tmp_path):
     assert expected in run_python(ROOT / "examples" / name, cwd=tmp_path, CUDA_SIM_STRICT="1").stdout
 
 
+def read_png(path, height, width):
+    rows = np.frombuffer(zlib.decompressobj().decompress(path.read_bytes().partition(b"IDAT")[2]), np.uint8)
+    return rows.reshape(height, -1)[:, 1:].reshape(height, width, 3)
+
+
+def test_swirl_matches_numpys(tmp_path):
+    run_python(ROOT / "examples/swirl.py", cwd=tmp_path, CUDA_SIM_STRICT="1")
+    rows, columns = np.indices((480, 640))
+    picture = np.stack([columns * 255 // 640, rows * 255 // 480, 255 * ((rows // 40 + columns // 40) % 2)], -1)
+    offset = columns - 319.5 + 1j * (rows - 239.5)
+    turned = offset * np.exp(3j * np.exp(-12 * abs(offset) ** 2 / 480**2))
+    (top, down), (left, across) = np.divmod(turned.imag + 239.5, 1), np.divmod(turned.real + 319.5, 1)
+    expected = sum(
+        picture[(top + i).clip(0, 479).astype(int), (left + j).clip(0, 639).astype(int)]
+        * (abs(1 - i - down) * abs(1 - j - across))[..., None]
+        for i in (0, 1)
+        for j in (0, 1)
+    )
+    np.testing.assert_allclose(read_png(tmp_path / "swirl.png", 480, 640), expected, atol=3)
+
+
 def test_mandelbrot(tmp_path):
     run_python(ROOT / "examples/mandelbrot.py", cwd=tmp_path)
-    data = (tmp_path / "mandelbrot.png").read_bytes()
-    rows = np.frombuffer(zlib.decompressobj().decompress(data.partition(b"IDAT")[2]), np.uint8).reshape(720, -1)
-    inside = ~rows[:, 1:].reshape(720, 960, 3).any(axis=2)
+    inside = ~read_png(tmp_path / "mandelbrot.png", 720, 960).any(axis=2)
     # The set's area is about 1.507, and 200 steps overestimate it a little.
     assert 1.507 < inside.sum() * (3.2 / 960) ** 2 < 1.56
 

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ._kernels.kernel import Kernel
     from ._kernels.program import Program
     from ._memory import Array, alloc, as_array, from_device, from_pointer, to_device
-    from .errors import ClosedError, CompileError, CudaError, Error, OutOfMemoryError
+    from ._textures import surface, tensor_map, texture
+    from .errors import ClosedError, CompileError, CudaError, Error, OutOfMemoryError, check
 
 __all__ = [
     "Array",
@@ -44,6 +45,7 @@ __all__ = [
     "as_array",
     "as_stream",
     "capture",
+    "check",
     "compile",
     "current_context",
     "current_stream",
@@ -53,12 +55,18 @@ __all__ = [
     "from_pointer",
     "load",
     "require_context",
+    "surface",
     "synchronize",
+    "tensor_map",
+    "texture",
     "to_device",
 ]
 
 if not TYPE_CHECKING:
-    _MODULES = "errors _execution _memory _kernels._launch _kernels.kernel _kernels.program _kernels.api _graphs.graph"
+    _MODULES = (
+        "errors _execution _memory _kernels._launch _kernels.kernel _kernels.program _kernels.api _textures "
+        "_graphs.graph"
+    )
 
     def __getattr__(name: str) -> object:
         # `python -m cuda.gpu` imports this file first, and must be able to report that the bindings do not load.

@@ -21,7 +21,8 @@ from support.ptx import Machine, corpus_case, to_ptx
     ],
 )
 def test_the_device_tests_that_need_a_later_device(capability, strict, selection):
-    command = [sys.executable, "-m", "pytest", "-q", TESTS / "device" / "kernels" / "hopper", "-k", selection]
+    tests = TESTS / "device" / "kernels" / "hopper", TESTS / "gpu" / "test_hopper.py"
+    command = [sys.executable, "-m", "pytest", "-q", *tests, "-k", selection]
     done = run(command, timeout=600, CUDA_SIM=1, CUDA_SIM_CAPABILITY=capability, CUDA_SIM_STRICT=strict)
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout
 
