@@ -20,7 +20,7 @@ from .frontend.layout import lay_out, round_up
 from .frontend.library import supplied_functions
 from .frontend.parse import parse
 from .frontend.symbols import Symbols
-from .frontend.syntax import Declaration, Function, Instruction, Unit, show
+from .frontend.syntax import TILE_DATA, TILE_LANGUAGE, Declaration, Function, Instruction, Unit, show
 from .lowering.ir import Block, End, Routine
 from .lowering.lower import lower
 from .lowering.special import RESERVED_SHARED
@@ -74,7 +74,11 @@ class Kernel:
         cluster = function.directives.get("reqnctapercluster")
         self.required_cluster = (*cluster, 1, 1)[:3] if cluster else None
         self.needs_cluster = "explicitcluster" in function.directives
-        self.grid_counts_clusters = "blocksareclusters" in function.directives
+        # A launch of a tile kernel counts tile blocks, and leaves their threads and clusters to the kernel.
+        self.is_tiled = (
+            function.directives.get("language") == (TILE_LANGUAGE,) or TILE_DATA in function.unit.scope.names
+        )
+        self.grid_counts_clusters = "blocksareclusters" in function.directives or self.is_tiled
         self.target, self.ptx_version = function.unit.target, function.unit.version
         self._native: dict[Check, NativeKernel] = {}
         self._lock = threading.RLock()
@@ -82,9 +86,11 @@ class Kernel:
     @functools.cached_property
     def cluster_registers(self) -> frozenset[str]:
         """The special registers about clusters that it, or a function that it calls, reads."""
+        return frozenset(_CLUSTER_REGISTER.findall(self._operands()))
+
+    def _operands(self) -> str:
         body = (item for routine in self.plan.routines for item in routine.function.body or ())
-        operands = (show(operand) for item in body if isinstance(item, Instruction) for operand in item.operands)
-        return frozenset(_CLUSTER_REGISTER.findall(" ".join(operands)))
+        return " ".join(show(operand) for item in body if isinstance(item, Instruction) for operand in item.operands)
 
     @functools.cached_property
     def local_bytes(self) -> int:
@@ -98,6 +104,8 @@ class Kernel:
             if checks not in self._native:
                 for error in (routine.unsupported for routine in self.plan.routines if routine.unsupported):
                     raise Unsupported(f"kernel {self.name} cannot be simulated: {error}")
+                if self.is_tiled and TILE_DATA in self._operands():
+                    raise Unsupported(f"kernel {self.name} reads {TILE_DATA}, which only NVIDIA's driver can fill in")
                 _check_shared(self.plan.routines[0].function, self.shared_bytes)
                 self._native[checks] = NativeKernel(emit(self.plan, checks))
             return self._native[checks]

@@ -50,6 +50,8 @@ class Launch(Work):
     def __init__(self, function: Function, grid: Shape, block: Shape, shared_bytes: int, arguments: bytes) -> None:
         self.function = function
         self.context = function.module.context
+        if function.code.is_tiled and block == (1, 1, 1):
+            block = function.code.required_block or block
         self.grid, self.block, self.shared_bytes = grid, block, shared_bytes
         self.attributes: dict[int, Struct] = {}
         self._arguments = arguments

@@ -7,7 +7,7 @@ import math
 import re
 
 from .. import limits
-from ..errors import PtxError, too_much_ptx
+from ..errors import PtxError, Unsupported, too_much_ptx
 from ..images import cubin, source_lines
 from .operands import Operands
 from .syntax import (
@@ -34,6 +34,10 @@ _TUNING = {".maxntid", ".reqntid", ".minnctapersm", ".maxnctapersm", ".maxnreg",
 _TUNING |= {".maxclusterrank", ".reqnctapercluster", ".explicitcluster", ".blocksareclusters", ".language"}
 _ABI_HINTS = (".noreturn", ".abi_preserve", ".abi_preserve_control")
 _TARGET = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
+_HIDDEN_PARAMETERS = (
+    "Only NVIDIA's driver can fill it in. Tile kernels have them for tensor copies: "
+    "turn those off (allow_tma=False in cuda-tile), or set CUDA_SIM_CAPABILITY below 9.0."
+)
 
 
 def parse(text: str) -> Unit:
@@ -165,6 +169,8 @@ class _Parser(Operands):
                 if alignment.bit_count() != 1 or (alignment > limits.ALIGNMENT and not is_pointer):
                     raise self.error(f"the alignment must be a power of two, within the limit of {limits.ALIGNMENT}")
                 item.alignment = item.alignment if is_pointer else alignment
+            elif word == "hidden":
+                raise Unsupported(f"{self.error('a hidden parameter')}. {_HIDDEN_PARAMETERS}")
             elif word == "attribute":
                 item.managed = self.attributes()
             elif word in ("v2", "v4"):
