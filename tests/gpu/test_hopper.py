@@ -2,7 +2,6 @@
 
 import gc
 
-import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -65,7 +64,7 @@ def load(program, tensor_map, corner, stream=None):
     return out.view(tensor_map.array.dtype)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "f2", ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, "i4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "f2", "bfloat16", "float8_e5m2", "i4", "f8"])
 @pytest.mark.parametrize(
     ("key", "box", "corner"),
     [
@@ -76,6 +75,8 @@ def load(program, tensor_map, corner, stream=None):
     ],
 )
 def test_a_box_is_numpys_slice(program, dtype, key, box, corner):
+    if "float" in dtype:
+        dtype = getattr(pytest.importorskip("ml_dtypes"), dtype)
     host = np.random.default_rng(0).integers(1, 100, (3, 5, 48)).astype(dtype)
     tensor_map = gpu.tensor_map(gpu.to_device(host)[key], box)
     padded = np.pad(host[key].astype("f8"), [(0, side) for side in box])
