@@ -84,6 +84,7 @@ class HostCode:
             return
         self._unregistered_before = self._unregistered.value
         self._symbols.clear()
+        callers.place_of.cache_clear()
         for serial in list(self._libraries):
             if not self._notes.simulator_is_registered(ctypes.c_uint64(serial)):
                 library = self._libraries.pop(serial)

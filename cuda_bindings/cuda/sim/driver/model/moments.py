@@ -13,6 +13,8 @@ import sys
 from collections.abc import Iterable
 from typing import ClassVar
 
+from ... import callers
+
 _times = itertools.count()
 
 
@@ -67,8 +69,13 @@ class Moment:
 
 
 def caller_line() -> str:
-    """Return the ``file:line`` of the nearest caller outside the ``cuda`` and ``numba`` packages."""
+    """Return the ``file:line`` of the nearest caller outside the ``cuda`` and ``numba`` packages.
+
+    Where no Python made the call, return ``file+offset``, as addr2line takes them.
+    """
     frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("cuda.", "numba.", "numba_cuda.")):
         frame = frame.f_back
+    if frame.f_globals.get("__name__") == "cuda.sim.dispatch" and (place := callers.native_caller()):
+        return f"{place.file}+{place.offset - 1:#x}"  # in the call, not after it
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -63,7 +63,7 @@ def free_in_order(allocation: Allocation, added_at: str = "") -> None:
 def _warn_of_unwritten(source: Rows) -> None:
     """With padding and spare room about, only a copy of nothing but unwritten bytes is surely a mistake."""
     origin, holder = scheduler.current_moment().origin, source.holders[0]
-    line = int(origin.rpartition(":")[2])
-    if not any(each.line == line and each.covers("copy") for each in machine.settings.suppressions):
+    line = origin.rpartition(":")[2]
+    if not any(str(each.line) == line and each.covers("copy") for each in machine.settings.suppressions):
         what = f"the {holder.label} of {holder.size} bytes that was allocated at {holder.origin}"
         log.warn(f"a copy to the host at {origin} reads only uninitialised bytes of {what}")

@@ -1,0 +1,1 @@
+__device__ unsigned mirror(unsigned index) { return blockDim.x - 1 - index; }
