@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import html
 import re
 import textwrap
@@ -27,6 +28,7 @@ _INLINE = re.compile(
     r"|(?<![\w&/])#(?P<hashed>(?:cu|CU|nv|NV)\w+)"
     r"|`+(?P<quoted>[^`]+)`+"
 )
+_MARKUP = re.compile(r"[\\@#`]|::")  # far quicker to rule out than _INLINE
 _BULLET = re.compile(r"(\s*)(?:-#|[-*+]|\d+\.)\s+(?=\S)")
 _TAG = re.compile(r"</?(?:b|i|tt|em|small|ul|ol|li|table|tr|td|th|p|a|sup|sub|code)\b[^>]*>", re.IGNORECASE)
 _LABELS = {"note": "Note:", "notes": "Note:", "warning": "Warning:", "deprecated": "Deprecated."}
@@ -54,6 +56,7 @@ class Comment:
     see_also: str = ""
 
 
+@functools.cache  # each is read for the roles, the docstring, the stub and the page
 def read_comment(raw: str) -> Comment:
     """Split a comment into its sections."""
     text = re.sub(r"/\*[*!]<?|^\s*//[/!]<?|\s*\*+/", "", raw, flags=re.MULTILINE)
@@ -98,9 +101,10 @@ def one_line(text: str, link: Linker, *, escape: bool) -> str:
 
 
 def _prose(text: str, link: Linker, escape: bool) -> Iterator[str]:
-    text = re.sub(r"\s*<(?:li|tr)\b[^>]*>\s*", "\n- ", text)
-    text = re.sub(r"\s*</t[dh]>\s*<t[dh]\b[^>]*>\s*", "; ", text)
-    text = _TAG.sub("", re.sub(r"</(?:table|ul|ol)>", "\n\n", text))
+    if "<" in text:
+        text = re.sub(r"\s*<(?:li|tr)\b[^>]*>\s*", "\n- ", text)
+        text = re.sub(r"\s*</t[dh]>\s*<t[dh]\b[^>]*>\s*", "; ", text)
+        text = _TAG.sub("", re.sub(r"</(?:table|ul|ol)>", "\n\n", text))
     levels: list[int] = []
     for paragraph in re.split(r"\n\s*\n", text):
         items: list[tuple[int | None, str]] = []
@@ -121,10 +125,12 @@ def _prose(text: str, link: Linker, escape: bool) -> Iterator[str]:
 
 
 def _inline(text: str, link: Linker, escape: bool) -> str:
+    if not text or text.isspace():
+        return ""
     text = " ".join(re.sub(r"<br\s*/?>|\\n\b", " ", text).split())
     pieces: list[str] = []
     position = 0
-    for match in _INLINE.finditer(text):
+    for match in _INLINE.finditer(text) if _MARKUP.search(text) else ():
         pieces.append(_plain(text[position : match.start()], escape))
         if match["title"]:
             markup = _plain(match["title"], escape)
@@ -148,6 +154,8 @@ def _inline(text: str, link: Linker, escape: bool) -> str:
 
 
 def _plain(text: str, escape: bool) -> str:
-    text = re.sub(r"\\[A-Za-z]\w*|(?<![\w.])@[a-z]+\b|\\(?=\W|_)|\\$", "", text)
-    text = re.sub(r"&\w+;", lambda entity: html.unescape(entity[0]), text)
+    if "\\" in text or "@" in text:
+        text = re.sub(r"\\[A-Za-z]\w*|(?<![\w.])@[a-z]+\b|\\(?=\W|_)|\\$", "", text)
+    if "&" in text:
+        text = re.sub(r"&\w+;", lambda entity: html.unescape(entity[0]), text)
     return re.sub(r"([*|`\\]|_(?![A-Za-z0-9]))", r"\\\1", text) if escape else text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from ..model import CType, Pointer, without_const
@@ -14,10 +15,7 @@ from .signatures import signature
 
 def _literal(text: str) -> str:
     """Write a C string that keeps its line breaks."""
-    escaped = "".join(
-        chr(byte) if 32 <= byte < 127 or byte == 10 else f"\\x{byte:02x}"
-        for byte in text.replace("\\", "\\\\").encode()
-    )
+    escaped = re.sub(rb"[^ -~\n]", lambda byte: b"\\x%02x" % byte[0][0], text.replace("\\", "\\\\").encode()).decode()
     escaped = escaped.replace('"', '\\"')
     return f'b"""{escaped}"""' if "\n" in text else f'b"{escaped}"'
 

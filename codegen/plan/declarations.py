@@ -93,6 +93,7 @@ class Address(Kind):
     written: bool = False
     accepts_bytes: bool = True
     accepts_structs: bool = False
+    scalars_are_data: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

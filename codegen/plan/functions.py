@@ -229,7 +229,9 @@ class _Planner:
 
     def _address(self, name: str, role: Role) -> d.Parameter:
         options = role.options
-        kind = d.Address(written=bool(options.get("written")), accepts_structs=bool(options.get("struct")))
+        written = bool(options.get("written"))
+        is_source = self.has_arrays and bool(options.get("needs")) and not written
+        kind = d.Address(written=written, accepts_structs=bool(options.get("struct")), scalars_are_data=is_source)
         if options.get("field"):
             return d.Embedded(name, kind, options["field"])
         if options.get("needs"):

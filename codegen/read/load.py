@@ -12,14 +12,17 @@ from ..model import Enumerator, Model, Named
 from .measure import measure, verify
 from .older_forms import with_older_forms
 from .parse import parse
-from .preprocess import preprocess
+from .preprocess import Source, preprocess
 from .symbols import with_public_names
 from .toolkit import Headers, check_toolkit
 
 
 def load_model(headers: Headers, library: Library) -> Model:
     """Read one library's headers."""
-    source = preprocess(headers, library)
+    return _model_of(preprocess(headers, library), headers, library)
+
+
+def _model_of(source: Source, headers: Headers, library: Library) -> Model:
     parsed = parse(source, library.name, headers.version)
     model = measure(parsed, source.macros, headers, library)
     model = with_public_names(model, source.macros, headers, library)
@@ -48,5 +51,6 @@ def load_models(roots: Iterable[str | Path] = (), names: Sequence[str] = ()) -> 
 
 
 def read_toolkit(headers: Headers, libraries: Sequence[Library]) -> dict[str, Model]:
-    """Read those of the libraries that were not left out."""
-    return {library.name: load_model(headers, library) for library in libraries if library.name not in headers.left_out}
+    """Read those of the libraries that were not left out. A damaged header shows before any is parsed."""
+    present = [(preprocess(headers, library), library) for library in libraries if library.name not in headers.left_out]
+    return {library.name: _model_of(source, headers, library) for source, library in present}

@@ -36,7 +36,7 @@ pyparsing.ParserElement.disable_memoization()
 
 _ANONYMOUS = re.compile(r"\w+ anon_(struct|union|enum)\d+")
 _UNPARSED_WORDS = re.compile(r"\b(extern|static|__inline__|__inline|inline|__restrict__|restrict|__extension__)\b")
-# pyclibrary reads a leading "__" as a calling convention.
+# Marks the functions whose names start with "__", which are not bound.
 _PRIVATE_PREFIX = "private_name_"
 _BIT_FIELD_PREFIX = "bit_field_"
 _UNNAMED_BIT_FIELD = re.compile(
@@ -52,6 +52,20 @@ class Parsed:
     bounds: tuple[str, ...]
 
 
+def _use_plain_tokens() -> None:
+    """Replace the tokens that pyclibrary builds its grammar from with quicker ones.
+
+    Its own skip strings and take `near`, `far` and any `__name` for a qualifier. We give it none of those.
+    """
+    keywords = "|".join(["struct|union|enum|const|volatile|short|long|signed|unsigned", *c_parser.base_types])
+    c_parser.ident = pyparsing.Regex(rf"(?!(?:{keywords})\b)[A-Za-z_]\w*")
+    c_parser.type_qualifier = pyparsing.ZeroOrMore(pyparsing.Regex(r"(?:const|volatile)\b"))
+    c_parser.call_conv = c_parser.storage_class_spec = pyparsing.Empty()
+    marks = ("comma", "colon", "semi", "lbrace", "rbrace", "lbrack", "rbrack", "lparen", "rparen")
+    for name, mark in zip(marks, ",:;{}[]()", strict=True):
+        setattr(c_parser, name, pyparsing.Suppress(mark))
+
+
 class _Parser(c_parser.CParser):  # type: ignore[misc]
     """pyclibrary's parser, fed one declaration at a time and noting what each defines."""
 
@@ -60,6 +74,7 @@ class _Parser(c_parser.CParser):  # type: ignore[misc]
         self.current_file = "declaration"
         self.pack_list = {self.current_file: [(0, None)]}
         self.defined: dict[tuple[str, str], Any] = {}
+        _use_plain_tokens()
         self.build_parser()
         self.grammar = self.type_decl | self.variable_decl
 

@@ -1,8 +1,8 @@
 import pytest
 
 from codegen.library import load_libraries
-from codegen.read.load import load_models
 from support import recorder
+from support.models import Models
 
 
 @pytest.fixture(scope="session")
@@ -11,8 +11,8 @@ def libraries():
 
 
 @pytest.fixture(scope="session")
-def models():
-    return load_models(names=["driver", "runtime", "nvml"])
+def models(tmp_path_factory):
+    return Models(tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,8 @@ from collections import defaultdict
 from codegen.model import Array, Named, Pointer
 from support.calls import CaseMaker
 
+from .differential_plain_sites import PLAIN_PARAMETERS, plain_fields
+
 # `usual` is what the site normally takes.
 VALUES = """
     usual; None; True; False; 0; 1; 2; -1; 200; 300; 2**31; 2**32 + 1; 2**63; 2**64; -2**63 - 1; 10**400; Small.TWO
@@ -92,7 +94,8 @@ WRITTEN_OUT = [
 # Each of these is a deliberate difference, or a field that NVIDIA's package does not let programs set.
 UNLIKE = (
     "cuTexRefGetBorderColor", "cuTexRefSetBorderColor", "cuStreamAddCallback", "cuDeviceRegisterAsyncNotification",
-    "cuLogsRegisterCallback", "dsts", "srcs", "dstActBytes", "unused",
+    "cuLogsRegisterCallback", "cudaStreamAddCallback", "cudaDeviceRegisterAsyncNotification",
+    "dsts", "srcs", "dstActBytes", "unused",
 )  # fmt: skip
 
 
@@ -158,11 +161,14 @@ def field_sites(model, library, names):
             yield kind_of(model, ctype), site(library.name, f"assigned(m.{cls}, {path!r}, X)", usual)
 
 
-def chosen_sites(models, libraries, names, chance):
+def chosen_sites(models, libraries, names, surfaces, chance):
     """Return the sites that are written out, and one of each kind of parameter and field among `names`."""
     by_kind = defaultdict(list)
     for name in ("driver", "runtime"):
         for find in (parameter_sites, field_sites):
             for kind, found in find(models[name], libraries[name], names):
                 by_kind[name, find, kind].append(found)
-    return [*(site(*row) for row in WRITTEN_OUT), *map(chance.choice, by_kind.values())]
+    for name in ("driver", "nvml", "cufile"):
+        for kind, row in plain_fields(models[name], libraries[name], surfaces):
+            by_kind[kind].append(site(*row))
+    return [*(site(*row) for row in (*WRITTEN_OUT, *PLAIN_PARAMETERS)), *map(chance.choice, by_kind.values())]

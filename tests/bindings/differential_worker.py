@@ -13,6 +13,7 @@ import json
 import os
 import pathlib
 import resource
+import runpy
 import sys
 import warnings
 
@@ -20,6 +21,7 @@ import numpy as np
 
 job = json.load(sys.stdin)
 recorders = {name: ctypes.CDLL(path) for name, path in job["libraries"].items()}
+runpy.run_path(job["peer_runtime"])["redirect"](recorders["runtime"])
 libc = ctypes.CDLL(None)
 libc.write.argtypes = (ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t)
 peeked, peeking = os.pipe()
@@ -64,8 +66,13 @@ def plain(value):
         return [plain(item) for item in value]
     if type(value) is int:
         return number(value)
+    if hasattr(value, "from_ptr"):
+        size = value._data.nbytes if hasattr(value, "__len__") else memoryview(value).nbytes
+        return {"struct": words(ctypes.string_at(value.ptr, size))}
     if hasattr(type(value), "getPtr"):
         return {generated(type(value)).__name__: words(ctypes.string_at(value.getPtr(), size_of(type(value))))}
+    if type(value).__name__ in ("memoryview", "array", "_memoryviewslice"):
+        return memoryview(value).tolist()
     return repr(value)
 
 
@@ -79,6 +86,8 @@ def packed(value, ctype):
 
 def assigned(cls, path, value):
     made = parent = cls()
+    if hasattr(made, "__len__"):  # NVIDIA's package does not clear these
+        ctypes.memset(made.ptr, 0, made._data.nbytes)
     *parents, field = path.split(".")
     for name in parents:
         parent = getattr(parent, name)
@@ -106,8 +115,6 @@ def attempt(site, value):
         result = eval(site["code"], scope)
     except Exception as error:
         return {"raised": [cls.__name__ for cls in type(error).__mro__], "message": str(error)}
-    if site["module"] == "runtime" and site["reads"]:
-        return {"result": "accepted"}  # NVIDIA's package links the runtime statically, so nothing can record it
     return {"result": plain(result), "received": received(log)}
 
 
@@ -152,5 +159,6 @@ scope |= {
 }
 scope["Pair"] = type("Pair", (ctypes.Structure,), {"_fields_": [("a", ctypes.c_int), ("b", ctypes.c_int)]})
 scope |= {"kept": d.CUdeviceptr(2), "text": ctypes.create_string_buffer(b"ab")}
+scope["memory"] = ctypes.addressof(spare := ctypes.create_string_buffer(b"\1\0\0\0" * 1024))
 gc.disable()  # a collection in a child would copy every page
 print(json.dumps([outcomes(site) for site in job["sites"]]))

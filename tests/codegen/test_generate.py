@@ -13,12 +13,13 @@ from codegen.errors import GeneratorError
 from codegen.generate import plan_all, render
 from codegen.library import load_libraries
 from codegen.model import Named
-from codegen.read.load import load_model, load_models
+from codegen.read.load import load_model
 from codegen.read.measure import verify
 from codegen.read.toolkit import check_toolkit
 from codegen.release import PINNED_TOOLKIT
 from cuda.bindings import driver
 from support.headers import append, snapshot
+from support.models import Models
 
 SMALL = ("--library", "nvrtc", "--library", "nvvm")
 NEW_API = """
@@ -36,9 +37,11 @@ nvrtcResult nvrtcMystery(void *blob, float *values, int count);
 
 
 @pytest.fixture(scope="module")
-def generated():
-    models = load_models()
-    return {name: text.decode() for name, text in render(models, plan_all(models, load_libraries())).items()}
+def generated(tmp_path_factory):
+    libraries, read = load_libraries(), Models(tmp_path_factory)
+    left_out = check_toolkit([], libraries, insist=False).left_out
+    models = {library.name: read[library.name] for library in libraries if library.name not in left_out}
+    return {name: text.decode() for name, text in render(models, plan_all(models, libraries)).items()}
 
 
 def test_every_file_is_sealed(generated):
@@ -76,12 +79,13 @@ def test_the_committed_report_is_current(generated):
     assert "unbound" not in report
 
 
-def test_output_is_reproducible_and_left_alone(root, codegen, tmp_path):
+@pytest.mark.parametrize("library", ["nvjitlink", pytest.param("driver", marks=pytest.mark.slow)])
+def test_output_is_reproducible_and_left_alone(library, root, codegen, tmp_path):
     odd = tmp_path / "tool kit é"
     shutil.copytree(root, odd)
     for header in odd.rglob("*.h"):
         header.write_bytes(header.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
-    options = ("--library", "driver", *SMALL)
+    options = ("--library", library, *SMALL)
     codegen("generate", "--out", tmp_path / "a", "--cuda-root", root, *options, PYTHONHASHSEED="1")
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "a").rglob("*")}
     assert "0 files written" in codegen(

@@ -2,7 +2,7 @@
 
 import pytest
 
-OTHERS = ["12.9", "13.0", *(pytest.param(f"13.{minor}", marks=pytest.mark.slow) for minor in (1, 2, 3, 4))]
+OTHERS = ["12.9", *(pytest.param(f"13.{minor}", marks=pytest.mark.slow) for minor in range(5))]
 
 
 @pytest.mark.parametrize("release", OTHERS)

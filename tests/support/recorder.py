@@ -107,10 +107,10 @@ def _definition(model, status, function):
         body += _statements(model, parameter, index)
     body.append('SAY("\\n");')
     if signature.result == Named(status):
-        body.append("return recorder_status;")
+        body.append(f"return ({status}){{recorder_status}};")
     elif isinstance(signature.result, Pointer):
         body.append('return "text";')
-    else:
+    elif signature.result != Named("void"):
         body.append(f"{model.spell(signature.result, 'made')}; pattern(&made, sizeof made, 0); return made;")
     lines = "\n    ".join(body)
     return f"static {model.spell(signature, f'record_{function.symbol}')} {{\n    {lines}\n}}\n"

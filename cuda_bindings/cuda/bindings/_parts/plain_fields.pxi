@@ -127,7 +127,13 @@ cdef class Items(Kind):
             items = new_storage(len(value), 1)
             memcpy(items.pointer, hold_buffer(value).pointer, items.length)
         else:
-            items = store_items(self.item, as_items(value, self.item.describe()))
+            try:
+                given = as_items(value, self.item.describe())
+                if type(self.item) is Integer:
+                    given = tuple([as_integer(each) for each in given])
+                items = store_items(self.item, given)
+            except (TypeError, NotImplementedError) as error:
+                raise WrongTypeError(f"the items must each be {self.item.describe()} ({error})") from None
         return items
 
     cdef int assign(self, Storage owner, char* where, value, field) except -1:
@@ -189,8 +195,12 @@ cdef class TextOrAddress(Kind):
     cdef Pointee store(self, char* where, value):
         if value is None or PyLong_Check(value):
             return ADDRESS.store(where, value)
-        if PyObject_CheckBuffer(value) and not isinstance(value, (bytes, bytearray)):
-            value = memoryview(value).tobytes().partition(b"\0")[0]
-        cdef Pointee pointee = hold_text(value)
+        cdef Pointee pointee
+        if PyObject_CheckBuffer(value) and not isinstance(value, (str, bytes, bytearray)):
+            pointee = hold_buffer(value)
+            value = pointee.pointer[:pointee.length].partition(b"\0")[0]
+        elif not isinstance(value, (str, bytes, bytearray, PathLike)):
+            raise WrongTypeError(f"expected str, a buffer or an address, not {type_name(value)}")
+        pointee = hold_text(value)
         (<char**>where)[0] = pointee.pointer
         return pointee

@@ -13,8 +13,13 @@ cdef inline int resume(Call* call) noexcept:
 
 cdef inline int require_not_low(void* address) except -1:
     if 0 < <uintptr_t>address < LOWEST_ADDRESS:
-        raise ValueError(f"{<uintptr_t>address} is not an address")
+        raise ValueError(f"{<uintptr_t>address} is too small for an address")
     return 0
+
+
+cdef inline bint is_only_an_address(value) except -1:
+    """Say whether a value that could also be a struct or a collection stands for the address of one."""
+    return PyLong_Check(value) or not (has_length(value) or isinstance(value, Struct)) and is_address(value)
 
 
 @cython.final
@@ -68,7 +73,7 @@ cdef class StructIn(In):
         cdef StructKind kind = <StructKind>self.kind
         cdef PlainStruct given = None
         cdef uint32_t** slot = <uint32_t**>&call.slots[self.index]
-        if PyLong_Check(value) or value is None or (PyIndex_Check(value) and not has_length(value)):
+        if value is None or is_only_an_address(value):
             ADDRESS.store(<char*>slot, value)
             if self.by_value and slot[0] == NULL:
                 raise TypeError(f"expected {kind.describe()} or its address, not {value}")
@@ -101,7 +106,7 @@ cdef class InArray(InList):
         cdef Buffer held
         if PyList_CheckExact(value) and not self.written:
             return InList.convert(self, call, value)
-        if PyLong_Check(value) or (PyIndex_Check(value) and not has_length(value)):
+        if is_only_an_address(value):
             if not convert_quickly(&ADDRESS.quick, <PyObject*>value, &call.slots[self.index].integer):
                 ADDRESS.store(<char*>&call.slots[self.index], value)
             call.outputs[self.index].integer = UNKNOWN_LENGTH if call.slots[self.index].pointer != NULL else 0
@@ -161,6 +166,8 @@ cdef class UpdatedArray(InArray):
                 names = [field.name for field in self.shorthand]
                 raise ValueError(f"an item must be {names[0]}, or ({', '.join(names)})")
             for field, number in zip(self.shorthand, row):
+                if not PyIndex_Check(number) or has_length(number):
+                    raise WrongTypeError(f"item {i}: expected an integer as {field.name}, not {type_name(number)}")
                 field.kind.store(items.pointer + i * self.kind.size + field.offset, number)
         return plain_at(<StructKind>self.kind, items, items.pointer, items.length, False)
 

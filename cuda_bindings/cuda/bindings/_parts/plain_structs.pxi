@@ -54,10 +54,20 @@ cdef class PlainField:
         parent.require_writable()
         if parent.more == 0 and parent.is_plain() and convert_quickly(&self.field.kind.quick, <PyObject*>value, &bits):
             store_bits(parent.where + self.field.offset, bits, self.field.kind.quick.size)
-        elif parent.more == 0 and (isinstance(value, (Struct, str, bytes)) or not self.is_column(parent)):
+        elif parent.more == 0 and not self.is_for_numpy(parent, value):
             self.field.write(parent, value)
         else:
             parent._data[self.field.name] = as_records(value)
+
+    cdef bint is_for_numpy(self, PlainStruct parent, value) except -1:
+        """Say whether NumPy stores a value in a lone struct, as it does in any array class of NVIDIA's package."""
+        is_checked_number = PyFloat_Check(value) or (PyIndex_Check(value) and not has_length(value))
+        if self.is_number:
+            return isinstance(parent, PlainArray) and not is_checked_number
+        if isinstance(self.field.kind, Address):  # an array is then one of addresses, whatever its length
+            is_memory = value is None or isinstance(value, (Struct, bytes, bytearray, memoryview))
+            return isinstance(parent, PlainArray) and not (is_checked_number or is_memory)
+        return self.is_column(parent) and not isinstance(value, (Struct, str, bytes))
 
     def __delete__(self, instance):
         raise AttributeError(f"the field {self.field.name} cannot be deleted")
@@ -182,6 +192,8 @@ cdef class PlainArray(PlainStruct):
 
     def __init__(self, size=1, **fields):
         cdef StructKind kind = kind_for(type(self))
+        if not PyIndex_Check(size) or has_length(size):
+            raise WrongTypeError(f"expected the number of items, not {type_name(size)}")
         cdef Py_ssize_t count = PyNumber_Index(size)
         if count < 0:
             raise ValueError(f"an array cannot have {count} items")
@@ -200,7 +212,7 @@ cdef class PlainArray(PlainStruct):
         cdef Py_ssize_t index
         if not PyIndex_Check(key) or has_length(key):
             found = self._data[key]
-            if isinstance(key, str):
+            if isinstance(key, str) or not found.shape:
                 return found
             if found.flags.c_contiguous:
                 return self.from_data(found)

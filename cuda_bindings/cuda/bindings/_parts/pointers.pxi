@@ -27,8 +27,12 @@ cdef class Address(Kind):
     cdef bint written  # the library writes through it
     cdef bint accepts_bytes
     cdef bint accepts_structs
+    cdef bint scalars_are_data  # a NumPy integer means its bytes
 
-    def __init__(self, *, bint written=False, bint accepts_bytes=True, bint accepts_structs=False):
+    def __init__(
+        self, *, bint written=False, bint accepts_bytes=True, bint accepts_structs=False, bint scalars_are_data=False
+    ):
+        self.scalars_are_data = scalars_are_data
         self.written = written
         self.accepts_bytes = accepts_bytes
         self.accepts_structs = accepts_structs
@@ -41,7 +45,7 @@ cdef class Address(Kind):
         elif value is None:
             (<void**>where)[0] = NULL
         # NumPy's integer scalars are buffers too. Its arrays, even 0-d ones, differ in having a length slot.
-        elif PyObject_CheckBuffer(value) and (has_length(value) or not PyIndex_Check(value)):
+        elif PyObject_CheckBuffer(value) and (has_length(value) or self.scalars_are_data or not PyIndex_Check(value)):
             pointee = self.hold(value)
             (<char**>where)[0] = pointee.pointer
             return pointee

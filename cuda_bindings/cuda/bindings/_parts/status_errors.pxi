@@ -48,7 +48,8 @@ class StatusError(Exception):
 cdef object status_checker(error, tuple tolerated, result):
     @cython.binding(True)
     def check(status):
-        if PyNumber_Index(status) != 0 and status not in tolerated:
+        status = as_integer(status)
+        if status != 0 and status not in tolerated:
             raise error.for_status(status)
         return result
 

@@ -193,7 +193,8 @@ cdef class Struct:
     def __eq__(self, other):
         cdef StructKind kind = kind_for(type(self))
         if not is_instance(other, kind.root):
-            return NotImplemented
+            # NumPy would go on to compare the struct's bytes.
+            return False if PyObject_CheckBuffer(other) else NotImplemented
         cdef Struct left = self.ready(), right = (<Struct>other).ready()
         return kind.content(left.storage, left.where) == kind.content(right.storage, right.where)
 
