@@ -88,7 +88,7 @@ class OutOfMemoryError(CudaError, MemoryError):
 
 
 class CompileError(Error):
-    """NVRTC or nvJitLink rejected a program. `log` is what it printed."""
+    """A compiler or the linker rejected a program. `log` is what it printed."""
 
     def __init__(self, summary: str, log: str) -> None:
         super().__init__(summary, log)

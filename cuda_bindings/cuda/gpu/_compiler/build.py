@@ -6,8 +6,10 @@ import contextlib
 import functools
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import TypeVar
 
 from cuda import toolchain
@@ -25,7 +27,7 @@ _Result = TypeVar("_Result")
 
 _DEFAULT_CACHE_BYTES = 512 << 20
 # Change this when the meaning of a cache entry does.
-_ENTRY_FORMAT = "2"
+_ENTRY_FORMAT = "3"
 
 
 class _NotCacheable(Exception):
@@ -50,16 +52,23 @@ def environment_key() -> str:
     return os.environ.get("CUDA_SIM", "")
 
 
+def _nvcc() -> ModuleType:
+    from . import nvcc  # which few programs need
+
+    return nvcc
+
+
 @functools.cache
-def target_for(capability: tuple[int, int]) -> str:
-    """Return the target for a device: a cubin, which any driver can load, unless NVRTC predates the device."""
-    wanted, supported = 10 * capability[0] + capability[1], libraries.nvrtc_architectures()
+def target_for(capability: tuple[int, int], compiler: str = "nvrtc") -> str:
+    """Return the target for a device: a cubin, which any driver can load, unless the compiler predates the device."""
+    wanted = 10 * capability[0] + capability[1]
+    supported = _nvcc().architectures() if compiler == "nvcc" else libraries.nvrtc_architectures()
     if wanted in supported:
         return f"sm_{wanted}"
     if older := [each for each in supported if each < wanted]:
         return f"{'sm' if max(older) // 10 == capability[0] else 'compute'}_{max(older)}"
-    version = ".".join(map(str, libraries.nvrtc_version()))
-    raise Error(f"NVRTC {version} cannot compile for sm_{wanted}; its oldest is sm_{min(supported)}. Use CUDA 12.")
+    name = "this nvcc" if compiler == "nvcc" else "NVRTC {}.{}".format(*libraries.nvrtc_version())
+    raise Error(f"{name} cannot compile for sm_{wanted}; its oldest is sm_{min(supported)}. Use CUDA 12.")
 
 
 def build(
@@ -67,7 +76,9 @@ def build(
 ) -> CompilerOutput:
     """Compile and link, with name expressions that must lower, and others that are dropped if any fails."""
     if inputs.link and not target.startswith("sm_"):
-        raise Error(f"linking makes a cubin, and this NVRTC has none for a device after {target}. Install a newer one.")
+        raise Error(
+            f"linking makes a cubin, and the compiler has none for a device after {target}. Install a newer one."
+        )
 
     def run() -> CompilerOutput:
         output = _compile_and_link(inputs, headers, target, required, optional)
@@ -77,9 +88,10 @@ def build(
 
     def entry() -> bytes:
         output = run()
-        if output.unforeseen:
+        # nvcc always reads the host's headers, which no search finds. They are checked when its entry is used.
+        if output.unforeseen and inputs.compiler == "nvrtc":
             raise _NotCacheable(output)
-        return json.dumps([output.log, output.lowered]).encode() + b"\n" + output.code
+        return json.dumps([output.log, output.lowered, output.unforeseen]).encode() + b"\n" + output.code
 
     limit = toolchain.cache_limit(_DEFAULT_CACHE_BYTES)
     if not (inputs.is_cacheable and headers.is_complete and limit):
@@ -87,17 +99,23 @@ def build(
     key = toolchain.digest(
         _ENTRY_FORMAT,
         libraries.signature_source(),
-        repr((inputs, target, list(required), list(optional), environment_key(), libraries.nvrtc_version())),
-        _library_identity("nvrtc"),
+        repr((inputs, target, list(required), list(optional), environment_key())),
+        _nvcc().identity()
+        if inputs.compiler == "nvcc"
+        else f"{libraries.nvrtc_version()} {_library_identity('nvrtc')}",
         _library_identity("nvJitLink") if inputs.link else "",
         headers.key(),
     )
-    try:
-        facts, _, code = toolchain.cached_bytes("programs", key, entry, limit=limit).partition(b"\n")
-    except _NotCacheable as uncached:
-        return uncached.output
-    log, lowered = json.loads(facts)
-    return CompilerOutput(code, log, lowered, {})
+    while True:
+        try:
+            facts, _, code = toolchain.cached_bytes("programs", key, entry, limit=limit).partition(b"\n")
+        except _NotCacheable as uncached:
+            return uncached.output
+        output = CompilerOutput(code, *json.loads(facts))
+        now = {path: file_digest(path) for path in output.unforeseen}
+        if now == output.unforeseen:
+            return output
+        key = toolchain.digest(key, repr(now))
 
 
 def file_digest(path: str) -> str:
@@ -180,14 +198,19 @@ def _compile_once(
         # NVRTC's tracer can crash the process after a #line, which the copies have and an unseen header might.
         can_trace = headers.is_complete and not (headers.has_line_directives or headers.need_decoding)
         trace = os.path.join(scratch, "trace") if can_trace else None
+        if inputs.compiler == "nvcc":
+            compile_with = functools.partial(_nvcc().run_nvcc, given, unit, target)
+        else:
+            compile_with = functools.partial(libraries.run_nvrtc, given, unit, target, trace=trace)
         try:
-            output, paths = _first_to_compile(
-                lambda expressions: libraries.run_nvrtc(given, unit, target, expressions, trace), attempts
-            )
+            output, paths = _first_to_compile(compile_with, attempts)
         except CompileError as error:
             summary, log = (text.replace(unit.name, inputs.units[number].name) for text in (error.summary, error.log))
+            if re.fullmatch(r"[^\n;{}]+\.(cu|cuh|cpp|ptx)", unit.source.strip()):
+                log += "\nA str is source code. To compile a file, pass a pathlib.Path."
             return CompileError(summary, log), *libraries.files_in_log(log)
-        return output, paths, []
+        # The decoded copies are about to go, and their originals are known.
+        return output, paths and [path for path in paths if not path.startswith(scratch)], []
 
 
 def _first_to_compile(compile_with: Callable[[Sequence[str]], _Result], attempts: list[Sequence[str]]) -> _Result:

@@ -12,12 +12,7 @@ from pathlib import Path
 from ..errors import Error
 from .headers import Headers
 from .inputs import CompileInputs, TranslationUnit
-from .source import decode, for_nvrtc
-
-
-def _numbered(path: str, text: bytes) -> bytes:
-    """Make the messages and line information of a copy name the original."""
-    return b'#line 1 "%s"\n%s' % (re.sub(rb'(["\\])', rb"\\\1", os.fsencode(path)), text)
+from .source import decode, for_nvrtc, line_directive
 
 
 def redirected(inputs: CompileInputs, headers: Headers, root: str) -> CompileInputs:
@@ -45,14 +40,14 @@ def redirected(inputs: CompileInputs, headers: Headers, root: str) -> CompileInp
             with contextlib.suppress(FileExistsError):
                 os.link(copy_of(first), copy)
         else:
-            Path(copy).write_bytes(_numbered(os.path.abspath(file.path), for_nvrtc(file.content)))
-        if os.path.isabs(file.name):
+            Path(copy).write_bytes(line_directive(os.path.abspath(file.path)) + for_nvrtc(file.content))
+        if os.path.isabs(file.name) and inputs.compiler == "nvrtc":
             in_memory[file.name] = f'#include "{copy}"\n'
     given = dict(inputs.headers)
     return dataclasses.replace(
         inputs,
         units=tuple(
-            TranslationUnit(copy_of(name), decode(_numbered(name, b""), name) + source) for name, source in inputs.units
+            TranslationUnit(copy_of(name), decode(line_directive(name), name) + source) for name, source in inputs.units
         ),
         include_dirs=(*map(copy_of, inputs.include_dirs), *inputs.include_dirs),
         pre_includes=tuple(

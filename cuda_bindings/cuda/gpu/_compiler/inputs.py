@@ -57,6 +57,7 @@ class CompileInputs:
     link_options: tuple[str, ...]
     lto: bool
     cache: bool
+    compiler: str = "nvrtc"
 
     @property
     def is_cacheable(self) -> bool:
@@ -81,8 +82,10 @@ class CompileInputs:
         return names_in_macros([*map(encode, texts), *(for_nvrtc(file.content) for file in headers.own)])
 
     def toolkit_dirs(self) -> tuple[str, ...]:
+        """Return the folder of our standard headers, and then the toolkit's."""
         may_include = self.pre_includes or any("include" in unit.source.replace("\\\n", "") for unit in self.units)
-        return _toolkit_dirs() if may_include else ()
+        # nvcc has headers of its own.
+        return _toolkit_dirs() if may_include and self.compiler == "nvrtc" else ()
 
 
 @functools.cache
@@ -90,7 +93,8 @@ def _toolkit_dirs() -> tuple[str, ...]:
     # The same search as finds NVRTC itself, so that the two match.
     from cuda.pathfinder import find_nvidia_header_directory
 
-    return tuple(dict.fromkeys(filter(None, map(find_nvidia_header_directory, ("cccl", "cudart", "nvcc")))))
+    found = filter(None, map(find_nvidia_header_directory, ("cccl", "cudart", "nvcc")))
+    return (str(Path(__file__).with_name("include")), *dict.fromkeys(found))
 
 
 def several(values: Any) -> list[Any]:
@@ -159,9 +163,12 @@ def gather_inputs(
     link_options: str | Iterable[str],
     lto: bool,
     cache: bool,
+    compiler: str,
 ) -> CompileInputs:
     if not isinstance(defines, Mapping) or not isinstance(headers, Mapping):
         raise TypeError("defines and headers are dicts, from a name to its value or text")
+    if compiler not in ("nvrtc", "nvcc"):
+        raise ValueError(f'compiler must be "nvrtc" or "nvcc", not {compiler!r}')
     main_name, text = _read(source, name, "program.cu")
     main = TranslationUnit(main_name, decode(text, main_name))
     if is_ptx(main.source):
@@ -180,6 +187,8 @@ def gather_inputs(
     if isinstance(source, os.PathLike):
         folders.append(os.path.dirname(os.path.abspath(source)))
     lto = lto or bool(chosen["lto"]) or any(item.kind == "LTOIR" for item in inputs)
+    if lto and compiler == "nvcc":
+        raise ValueError('link-time optimisation needs compiler="nvrtc". Leave out lto= and any LTO-IR in link=.')
     return CompileInputs(
         units=(main, *(item for item in linked if isinstance(item, TranslationUnit))),
         options=tuple(chosen["other"]),
@@ -191,4 +200,5 @@ def gather_inputs(
         link_options=tuple(_words(link_options)),
         lto=lto,
         cache=cache,
+        compiler=compiler,
     )

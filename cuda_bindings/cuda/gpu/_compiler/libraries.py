@@ -13,6 +13,7 @@ from cuda.bindings import nvrtc
 
 from .._signature.signature import NAMESPACE
 from ..errors import CompileError, Error
+from .advice import advice_for
 from .inputs import CompileInputs, LinkInput, TranslationUnit
 from .source import encode
 
@@ -48,6 +49,14 @@ def signature_source() -> str:
     return (Path(__file__).parents[1] / "_signature" / "signature.cuh").read_text(encoding="utf-8")
 
 
+def _driver_header(toolkit_dirs: Sequence[str]) -> dict[bytes, bytes]:
+    """Return the toolkit's cuda.h, with its functions declared for the device: NVRTC refuses to see a host function."""
+    path = next(filter(Path.is_file, (Path(folder, "cuda.h") for folder in toolkit_dirs[1:])), None)
+    if path is None:
+        return {}
+    return {b"tenon_toolkit_cuda.h": re.sub(rb"#define CUDAAPI\b.*", b"#define CUDAAPI __device__", path.read_bytes())}
+
+
 def _nvrtc_options(inputs: CompileInputs, target: str) -> Iterator[str]:
     yield f"--gpu-architecture={target}"
     if nvrtc_version() >= (12, 9):
@@ -71,7 +80,8 @@ def run_nvrtc(
         trace = None
     options = [*_nvrtc_options(inputs, target), *([f"--fdevice-time-trace={trace}"] if trace else [])]
     source = unit.source + ("\n" + signature_source() if any(NAMESPACE in each for each in expressions) else "")
-    names, texts = [encode(name) for name, _ in inputs.headers], [encode(text) for _, text in inputs.headers]
+    given = _driver_header(inputs.toolkit_dirs()) | {encode(name): encode(text) for name, text in inputs.headers}
+    names, texts = list(given), list(given.values())
     program = _call(nvrtc.nvrtcCreateProgram, encode(source), encode(unit.name), len(names), texts, names)
     try:
         for expression in expressions:
@@ -79,7 +89,7 @@ def run_nvrtc(
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(encode, options)))
         log = _text(_output(program, "ProgramLog"))
         if status:
-            raise CompileError(f"{unit.name} did not compile ({status.name})", log + _advice(unit, log))
+            raise CompileError(f"{unit.name} did not compile ({status.name})", log + advice_for(log, "nvrtc"))
         lowered = {each: _call(nvrtc.nvrtcGetLoweredName, program, encode(each)).decode() for each in expressions}
         product = "LTOIR" if inputs.lto else "CUBIN" if target.startswith("sm_") else "PTX"
         return CompilerOutput(_output(program, product), log, lowered, {}), _traced_headers(trace) if trace else None
@@ -112,17 +122,6 @@ def _text(log: bytes | bytearray) -> str:
     return log.rstrip(b"\0").decode(errors="replace")
 
 
-def _advice(unit: TranslationUnit, log: str) -> str:
-    if re.fullmatch(r"[^\n;{}]+\.(cu|cuh|cpp|ptx)", unit.source.strip()):
-        return "\nA str is source code. To compile a file, pass a pathlib.Path."
-    if re.search(r"(could not|cannot) open source file", log):
-        return (
-            "\nAdd its folder to include_dirs. CUDA's headers come with nvidia-cuda-runtime and nvidia-cuda-cccl; "
-            "for standard ones, NVRTC has <cuda/std/...>."
-        )
-    return ""
-
-
 def run_nvjitlink(inputs: Sequence[LinkInput], options: list[str]) -> tuple[bytes, str]:
     """Return the linked cubin and the warnings."""
     from cuda.bindings import nvjitlink
@@ -143,6 +142,7 @@ def run_nvjitlink(inputs: Sequence[LinkInput], options: list[str]) -> tuple[byte
         nvjitlink.complete(linker)
         return bytes(read("linked_cubin")), _text(read("info_log"))
     except nvjitlink.nvJitLinkError as error:
-        raise CompileError(f"{inputs[0].name} did not link: {error}", _text(read("error_log"))) from None
+        log = _text(read("error_log"))
+        raise CompileError(f"{inputs[0].name} did not link: {error}", log + advice_for(log, "nvJitLink")) from None
     finally:
         nvjitlink.destroy(linker)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import NamedTuple
 
@@ -51,6 +52,11 @@ def decode(text: str | bytes, name: str) -> str:
 
 def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
+
+
+def line_directive(path: str) -> bytes:
+    """Return the line that makes the messages and line information of a copy name the original."""
+    return b'#line 1 "%s"\n' % re.sub(rb'(["\\])', rb"\\\1", os.fsencode(path)).replace(b"\n", rb"\n")
 
 
 def without_comments(text: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from .._compiler.image import Image, is_ptx
 from .._compiler.source import encode
@@ -45,10 +45,11 @@ def compile(
     lto: bool = False,
     arch: str | None = None,
     cache: bool = True,
+    compiler: Literal["nvrtc", "nvcc"] = "nvrtc",
 ) -> CompiledProgram:
-    """Compile CUDA C++, given as text or as a ``pathlib.Path``, with NVRTC. The result is cached on disk.
+    """Compile CUDA C++, given as text or as a ``pathlib.Path``. The result is cached on disk.
 
-    :param options: NVRTC options.
+    :param options: the compiler's options.
     :param name: the file name in messages.
     :param defines: macros; the value None means 1, as in ``-DNAME``.
     :param include_dirs: folders to search before the toolkit's.
@@ -58,6 +59,7 @@ def compile(
     :param link_options: nvJitLink options.
     :param lto: optimise across everything that is linked.
     :param arch: a fixed target such as ``"sm_90a"``, which needs no device. By default each device gets its own.
+    :param compiler: ``"nvcc"`` takes a file that also holds host code, and keeps its kernels.
     """
     # Imported late, since NVRTC's module and the cache are the larger part of this package's import time.
     from .._compiler.inputs import gather_inputs, several
@@ -74,5 +76,6 @@ def compile(
         link_options=link_options,
         lto=lto,
         cache=cache,
+        compiler=compiler,
     )
     return CompiledProgram(inputs, several(instantiate), arch)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from .._compiler.build import build, environment_key, file_digest, target_for
 from .._compiler.headers import Headers
-from .._compiler.image import Image, written_name
+from .._compiler.image import Image, SymbolIndex, written_name
 from .._compiler.inputs import CompileInputs, LinkInput, TranslationUnit
-from .._compiler.source import decode, kernel_declarations
+from .._compiler.source import for_nvrtc, kernel_declarations
 from .._execution import Context, current_context
 from .._signature.composite import declared_parameter
 from .._signature.ctype import CType, outside_templates, split_function
@@ -34,6 +34,10 @@ class _Build(NamedTuple):
     lowered: dict[str, str]
 
 
+def _last_word(name: str) -> str:
+    return "".join(re.findall(r"\w+", outside_templates(name))[-1:])
+
+
 class CompiledProgram(Program):
     """The Program that `compile` returns."""
 
@@ -51,6 +55,7 @@ class CompiledProgram(Program):
         self._first_target = arch or self._target(current_context())
         self._builds: dict[tuple[Any, ...], _Build] = {}
         self._main_builds: dict[object, _Build] = {}
+        self._failures: dict[tuple[Any, ...], CompileError] = {}
         self._fields = FieldFinder()
         headers = inputs.find_headers()
         self._headers_digest = headers.own_digest()
@@ -82,7 +87,7 @@ class CompiledProgram(Program):
     def _target(self, context: Context | None) -> str:
         if context is None:
             return self._first_target
-        return self._arch or target_for(context.device.compute_capability)
+        return self._arch or target_for(context.device.compute_capability, self._inputs.compiler)
 
     def _unchanged_headers(self) -> Headers:
         headers, unforeseen = self._inputs.find_headers(), self._unforeseen
@@ -100,9 +105,15 @@ class CompiledProgram(Program):
         with self._lock:
             names = (*self._templates, *kernels)
             key = (target, names, tuple(questions), environment_key())
+            if failure := self._failures.get(key):
+                raise CompileError(failure.summary, failure.log)
             if key not in self._builds:
                 required, optional = list(map(address_expression, names)), [*map(type_expression, names), *questions]
-                output = build(self._inputs, headers or self._unchanged_headers(), target, required, optional)
+                try:
+                    output = build(self._inputs, headers or self._unchanged_headers(), target, required, optional)
+                except CompileError as error:
+                    self._failures[key] = CompileError(error.summary, error.log)
+                    raise
                 toolkit = self._inputs.toolkit_dirs()
                 own = {path: digest for path, digest in output.unforeseen.items() if not path.startswith(toolkit)}
                 self._unforeseen = own | self._unforeseen
@@ -123,7 +134,7 @@ class CompiledProgram(Program):
     def _locate(self, name: str, context: Context | None) -> KernelLocation:
         target, written = self._target(context), written_name(name)
         main = asked = self._main_build(target)
-        if type_expression(written) not in main.lowered and not name.startswith("_Z"):
+        if type_expression(written) not in main.lowered and self._may_name_a_kernel(written, main):
             self._ask_about_siblings(written, target, main)
             try:
                 asked = main if type_expression(written) in main.lowered else self._build(target, [written])
@@ -149,6 +160,23 @@ class CompiledProgram(Program):
                 f"Compile with instantiate=[{name!r}]."
             )
         return KernelLocation(asked.image, symbol, parameters, describe)
+
+    def _may_name_a_kernel(self, name: str, main: _Build) -> bool:
+        """Return whether the compiler is worth asking. It cannot know a word that the program never uses."""
+        if name.startswith("_Z"):
+            return False
+        word, kernels = _last_word(name), main.image.kernels or SymbolIndex(())
+        return "<" in name or bool(kernels.find(name)) or word in self._words or word in map(_last_word, kernels.names)
+
+    @functools.cached_property
+    def _own_texts(self) -> list[str]:
+        inputs = self._inputs
+        texts = [text for _, text in (*inputs.units, *inputs.headers)] + list(inputs.options)
+        return texts + [for_nvrtc(file.content).decode(errors="replace") for file in inputs.find_headers().own]
+
+    @functools.cached_property
+    def _words(self) -> set[str]:
+        return {word for text in self._own_texts for word in re.findall(r"\w+", text.removeprefix("-D"))}
 
     def _describe(self, target: str, name: str | None, symbol: str, index: int) -> Parameter | None:
         """Return a parameter with its fields. A kernel that has no `name` of its own is known by its `symbol`."""
@@ -193,12 +221,9 @@ class CompiledProgram(Program):
         inputs, names = self._inputs, image.variables.names
         if not names or inputs.link_inputs:
             return names
-        texts = [text for _, text in (*inputs.units, *inputs.headers)] + list(inputs.options)
-        texts += [decode(file.content, file.path) for file in inputs.find_headers().own]
-        if self._unforeseen or any("##" in text for text in texts):
+        if (self._unforeseen and inputs.compiler == "nvrtc") or any("##" in text for text in self._own_texts):
             return names
-        words = {word for text in texts for word in re.findall(r"\w+", text.removeprefix("-D"))}
-        return [name for name in names if re.findall(r"\w+", outside_templates(name))[-1] in words]
+        return [name for name in names if _last_word(name) in self._words]
 
     def _refuse_bare_template(self, name: str) -> None:
         if any(each.is_template and each.name == name for each in kernel_declarations(self._inputs.units[0].source)):
@@ -215,9 +240,25 @@ class CompiledProgram(Program):
         return [single[0] for single in singles if single] if all(singles) else None
 
     def _variable_type(self, name: str, context: Context) -> CType | None:
-        question = type_expression(name)
-        types = read_types(self._build(self._target(context), questions=[question]).lowered.get(question, ""))
+        target, question = self._target(context), type_expression(written_name(name))
+        with self._lock:
+            main = self._main_build(target)
+            if question not in main.lowered:
+                # One compilation answers for them all, unless one of them cannot be named from outside.
+                for names in (self._nameable_variables(main.image), [written_name(name)]):
+                    questions = list(map(type_expression, names))
+                    answers = self._build(target, questions=questions).lowered if question in questions else {}
+                    main.lowered.update({each: answers[each] for each in questions if each in answers})
+                    if question in answers:
+                        break
+        types = read_types(main.lowered.get(question, ""))
         return types[0] if types else None
+
+    def _nameable_variables(self, image: Image) -> list[str]:
+        """Leave out the static variables of functions, and those of the other sources that are linked."""
+        others = self._inputs.link and set(re.findall(r"\w+", self._inputs.units[0].source))
+        names = [written_name(each) for each in self._own_variables(image) if "(" not in written_name(each)]
+        return [name for name in names if not others or _last_word(name) in others]
 
     def parameter_names(self, name: str) -> Sequence[str]:
         declared = [each for unit in self._inputs.units for each in kernel_declarations(unit.source)]
@@ -254,5 +295,5 @@ class CompiledProgram(Program):
         self._templates, self._arch, self._first_target = state["templates"], state["arch"], state["first_target"]
         self._headers_digest, self._unforeseen = state["headers_digest"], state["unforeseen"]
         self._builds = {key: _Build(Image(code, self.name), *rest) for key, (code, *rest) in state["builds"].items()}
-        self._main_builds = {}
+        self._main_builds, self._failures = {}, {}
         self._fields = FieldFinder(state.get("fields", ()))

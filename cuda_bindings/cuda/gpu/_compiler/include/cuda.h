@@ -1,0 +1,5 @@
+// The toolkit's header, for types such as CUtensorMap, in the form that libraries.py gives to NVRTC.
+#pragma once
+#include "cuda_runtime.h"
+#include "stdint.h"
+#include <tenon_toolkit_cuda.h>
