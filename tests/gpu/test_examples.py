@@ -18,6 +18,8 @@ ROOT = Path(__file__).parents[2]
         ("reduction.py", "1000000 longs is"),
         ("overlap.py", "8 chunks on 2 streams"),
         ("graph.py", "from 1000 to 56.35"),
+        ("conjugate_gradient.py", "steps, and agrees with NumPy"),
+        ("two_processes.py", "squared 1000 values"),
         ("extension/run.py", "scaled 1000 values"),
     ],
 )

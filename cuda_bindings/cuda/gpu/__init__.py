@@ -8,6 +8,7 @@ if TYPE_CHECKING:
         Context,
         Device,
         Event,
+        GreenContext,
         Stream,
         as_stream,
         current_context,
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from ._kernels.api import compile, load
     from ._kernels.kernel import Kernel
     from ._kernels.program import Program
-    from ._memory import Array, alloc, as_array, from_device, from_pointer, to_device
+    from ._memory import Array, MemoryPool, alloc, as_array, from_device, from_pointer, set_allocator, to_device
     from ._textures import surface, tensor_map, texture
     from .errors import ClosedError, CompileError, CudaError, Error, OutOfMemoryError, check
 
@@ -36,8 +37,10 @@ __all__ = [
     "Error",
     "Event",
     "Graph",
+    "GreenContext",
     "Kernel",
     "Launch",
+    "MemoryPool",
     "OutOfMemoryError",
     "Program",
     "Stream",
@@ -55,6 +58,7 @@ __all__ = [
     "from_pointer",
     "load",
     "require_context",
+    "set_allocator",
     "surface",
     "synchronize",
     "tensor_map",

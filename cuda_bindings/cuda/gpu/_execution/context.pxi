@@ -38,6 +38,11 @@ cdef class Context:
         return Device(self.state.ordinal)
 
     @property
+    def multiprocessors(self):
+        """The number of multiprocessors that its kernels run on."""
+        return self.device.properties.multiprocessor_count
+
+    @property
     def is_primary(self):
         """Whether this is the context that all libraries in the process share."""
         return primaries.get(self.state.ordinal) is self.state
@@ -150,7 +155,9 @@ cdef int destroy_context(ContextState state) except -1:
 cdef int enter_context(ContextState state) except -1:
     cdef Stream stream = scoped_stream()
     state.push()
-    return enter_scope(stream if stream is not None and stream.state.context is state else None)
+    if stream is not None and (stream.state.context is not state or stream.state.is_green):
+        stream = None
+    return enter_scope(stream)
 
 
 cdef int leave_context() except -1:
@@ -202,9 +209,14 @@ def current_context():
     That is the context of the innermost ``with stream``; else the thread's current one, whichever library set it;
     else the primary context of device 0, which is then made current.
     """
-    return current_state().public()
+    state, green = current_state(), scoped_green_context()
+    return state.public() if green is None else green
 
 
 def synchronize():
     """Wait for all work in the current context."""
-    current_state().synchronize()
+    green = scoped_green_context()
+    if green is None:
+        current_state().synchronize()
+    else:
+        green.synchronize()

@@ -1,7 +1,7 @@
 # What the other compiled modules of cuda.gpu build on. Each section is implemented by the file that it names.
 
 cimport cython
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint64_t, uintptr_t
 
 from cuda.bindings.cydriver cimport CUcontext, CUevent, CUmodule, CUresult, CUstream
 
@@ -14,7 +14,9 @@ cdef enum:
 
 cdef class Capture
 cdef class Context
+cdef class LeaseEnd
 cdef class Stream
+cdef class StreamHolder
 
 
 # process.pxi
@@ -114,6 +116,8 @@ cdef class Marker:
     cdef unsigned int flags
     cdef SpareEvents spares  # where the handle goes afterwards, or None if it must be destroyed
     cdef Capture capture  # in which it was last recorded
+    cdef Marker timer  # if that was in a capture, the marker that each launch of the graph records at the same point
+    cdef LeaseEnd lease  # if it is another process's
 
     cdef bint is_done(self) except -1
     cdef int synchronize(self) except -1
@@ -140,6 +144,10 @@ cdef class StreamState(Release):
     cdef unsigned long long thread  # whose stream it is, for a per-thread default stream
     cdef bint closed
     cdef bint is_borrowed
+    cdef bint is_exposed  # to other libraries, which may make it capture
+    cdef bint is_default  # it takes the work that names no stream
+    cdef bint is_green
+    cdef object partition  # of a green context, which must outlast the stream
     cdef bint is_remembered  # by a resource, which may ask for a marker after the stream has gone
     cdef object owner  # of a borrowed stream, if it can say whether it still has the handle
     cdef Marker last_marker  # stands for all of its work once it has gone
@@ -159,6 +167,7 @@ cdef class StreamState(Release):
     cdef bint is_same(self, StreamState other) noexcept
     cdef tuple identity(self)
     cdef Capture find_capture(self)
+    cdef int close_milestone(self) except -1
     cdef int refuse_capture_with(self, str action, str remedy) except -1
     cdef bint begin_work(self) except -1
     cdef bint pin(self) noexcept
@@ -184,11 +193,40 @@ cdef StreamState borrowed_stream(ContextState context, CUstream handle)
 cdef class Capture:
     cdef list members
     cdef dict held
+    cdef uint64_t id
+    cdef bint is_body  # of a condition
+    cdef bint is_foreign
+    cdef StreamHolder witness  # of a foreign one
+    cdef bint has_host_steps
+    cdef dict conditions  # by their nodes, of which the driver tells too little
     cdef bint has_priorities  # of its own for some launch
 
     cdef int hold(self, needed) except -1
     cdef int join(self, StreamState stream) except -1
+    cdef int enrol(self, StreamState stream, Marker earlier_work) except -1
+    cdef int note_begun(self, StreamState stream) except -1
+    cdef bint is_active(self) except -1
+    cdef int note_host_step(self, str action) except -1
     cdef int end(self) except -1
+
+
+@cython.final
+cdef class CapturePoint:
+    cdef uint64_t id
+    cdef uintptr_t graph
+    cdef list nodes  # that the next one will follow
+
+
+cdef CapturePoint capture_point(StreamState stream)
+cdef int divert(StreamState stream, StreamHolder target) except -1
+
+
+# foreign_capture.pxi
+
+cdef int relax() except -2
+cdef int restore_mode(int earlier) except -1
+cdef bint is_capturing(StreamState stream) except -1
+cdef int notice_capture(StreamState stream) except -1
 
 
 # stream_choice.pxi
@@ -200,8 +238,9 @@ cdef class StreamHolder:
 
 cdef StreamState default_state(ContextState context)
 cdef StreamState housekeeping_state(ContextState context)
+cdef StreamHolder private_stream(ContextState context)
 cdef Stream scoped_stream()
-cdef int enter_scope(Stream stream) except -1
+cdef int enter_scope(Stream stream, kept=*) except -1
 cdef int leave_scope() except -1
 cdef StreamHolder choose_stream(stream, wait_for, ContextState home)
 cdef int refuse_current_capture(str action) except -1
@@ -216,6 +255,20 @@ cdef class Context:
     cdef object __weakref__
 
 
+# shared_event.pxi
+
+@cython.final
+@cython.no_gc
+cdef class LeaseEnd:
+    cdef object end
+    cdef object require_owner
+
+
+cdef object offer(str noun, ContextState context, bytes handle)
+cdef int require_sharing(ContextState context) except -1
+cdef LeaseEnd take_lease(claim, ticket)
+
+
 # stream.pxi
 
 cdef class Stream:
@@ -224,6 +277,9 @@ cdef class Stream:
     cdef Context keeper
     cdef dict __dict__
     cdef object __weakref__
+
+
+cdef Stream stream_of(StreamHolder holder, Context context)
 
 
 # resource.pxi

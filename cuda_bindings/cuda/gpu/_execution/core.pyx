@@ -18,6 +18,7 @@ from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 
 from cuda.bindings cimport cydriver
 from cuda.bindings.cydriver cimport CUcontext, CUevent, CUresult, CUstream
@@ -44,8 +45,11 @@ include "deferred.pxi"
 include "marker.pxi"
 include "stream_state.pxi"
 include "capture.pxi"
+include "foreign_capture.pxi"
 include "stream_choice.pxi"
 include "context.pxi"
+include "shared_event.pxi"
 include "event.pxi"
 include "stream.pxi"
 include "resource.pxi"
+include "green_context.pxi"

@@ -35,6 +35,8 @@ cdef bint begin_visit(bint is_release) noexcept:
     global visits, own_visits
     if is_release and (own_visits or not may_call_driver()):
         return False
+    if pauses and len(foreign_captures):
+        forget_ended_captures()
     with cython.critical_section(counters_lock):
         if is_release and pauses:
             return False
@@ -127,6 +129,7 @@ cdef void release_now(Release release) noexcept:
 cdef bint finish(Release release) noexcept:
     """Attempt a release, and return whether there is no more to do."""
     cdef bint finished = False, pushed = False
+    cdef int mode = -1
     if release.context is not None and release.context.closed:
         return True
     try:
@@ -135,9 +138,14 @@ cdef bint finish(Release release) noexcept:
                 return False
             pushed = release.context.enter()
         try:
+            if has_exposed_streams:
+                mode = relax()
             finished = release.attempt()
         finally:
+            restore_mode(mode)
             leave(pushed)
+    except CaptureInProgress:
+        pass
     except KeyboardInterrupt:
         # It came while another library's code ran. Nothing can be raised from here, so it is delivered again.
         PyErr_SetInterrupt()
@@ -170,6 +178,8 @@ cdef int retry_failed_releases() except -1:
 
 
 cdef bint releases_are_paused() noexcept:
+    if len(foreign_captures):
+        forget_ended_captures()
     return pauses > 0
 
 
@@ -186,8 +196,12 @@ cdef int pause_releases() except -1:
     return 0
 
 
-cdef void resume_releases() noexcept:
+cdef void end_pause() noexcept:
     global pauses
     with cython.critical_section(counters_lock):
         pauses -= 1
+
+
+cdef void resume_releases() noexcept:
+    end_pause()
     collect(True)

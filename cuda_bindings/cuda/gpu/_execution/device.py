@@ -15,6 +15,8 @@ from .core import DeviceBase, checked_ordinal, current_state, device_count, requ
 if TYPE_CHECKING:
     from uuid import UUID
 
+    from .core import GreenContext
+
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
@@ -112,6 +114,15 @@ class Device(DeviceBase):
     def synchronize(self) -> None:
         """Wait for all work in the primary context."""
         self.primary_context.synchronize()
+
+    def partition(self, *multiprocessors: int) -> tuple[GreenContext, ...]:
+        """Divide the device into green contexts: one for each number of multiprocessors, and one for the rest.
+
+        Each number is rounded up to what the device can give, such as a multiple of 8 from compute capability 9.0.
+        """
+        from .partition import partition
+
+        return partition(self.ordinal, multiprocessors)
 
     def can_access_peer(self, peer: Device | int) -> bool:
         """Return whether `enable_peer_access` is possible."""

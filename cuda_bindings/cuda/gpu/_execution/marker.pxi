@@ -43,13 +43,14 @@ cdef class Marker:
                     spares.counts[self.flags] += 1
                     return
         release = EventRelease.__new__(EventRelease)
-        release.context, release.handle = self.context, self.handle
+        release.context, release.handle, release.lease = self.context, self.handle, self.lease
         submit(release)
 
 
 @cython.final
 cdef class EventRelease(Release):
     cdef CUevent handle
+    cdef LeaseEnd lease
 
     cdef bint attempt(self) except -1:
         with nogil:
@@ -84,6 +85,8 @@ cdef Marker new_marker(ContextState context, unsigned int flags=cydriver.CU_EVEN
 
 cdef Marker mark_all_work(ContextState context):
     """Record the work of every stream in `context`, those of other libraries included."""
+    if has_foreign_capture(context):
+        fail_in_foreign_capture()
     cdef Marker marker = new_marker(context)
     with context.current():
         try:

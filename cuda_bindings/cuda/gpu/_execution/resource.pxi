@@ -102,8 +102,12 @@ cdef class LoadedImage(Resource):
         cdef const char* data = image
         log[0] = log[LOG_BYTES - 1] = 0
         with context.current():
-            with nogil:
-                status = cydriver.cuModuleLoadDataEx(&self.module, data, 2, options, values)
+            mode = relax()
+            try:
+                with nogil:
+                    status = cydriver.cuModuleLoadDataEx(&self.module, data, 2, options, values)
+            finally:
+                restore_mode(mode)
             if status == 0:
                 self.context = context
                 return

@@ -16,6 +16,10 @@ cdef class Stream:
             least, greatest = self.priority_range()
             if not greatest <= priority <= least:
                 raise ValueError(f"priority {priority} is outside this device's range, {least} to {greatest} (first)")
+        green = scoped_green_context()
+        if green is not None:
+            green.adopt(self, priority)
+            return
         context = current_state()
         self.keeper = context.public()
         self.state = create_stream(context, priority, non_blocking)
@@ -37,8 +41,7 @@ cdef class Stream:
     @property
     def handle(self):
         """The driver's handle."""
-        self.state.require_open()
-        return stream_handle_type(<uintptr_t>self.state.handle)
+        return stream_handle_type(exposed_handle(self))
 
     @property
     def context(self):
@@ -106,9 +109,10 @@ cdef class Stream:
         state = holder.state
         capture = state.capture()
         if capture is not None:
+            capture.note_host_step("add a callback")
             capture.hold(callback)
         # A callback may wait for anything, so a milestone must never be put off until after it.
-        state.marker_at(state.end_milestone())
+        state.close_milestone()
         cdef bint pushed = state.begin_work()
         try:
             launch_callback(state.handle, callback, capture is None)
@@ -117,7 +121,7 @@ cdef class Stream:
 
     def close(self):
         """Destroy the stream, or let go of a borrowed one. Queued work still runs. The default stream stays open."""
-        if self.state is not None and <uintptr_t>self.state.handle != LEGACY_STREAM:
+        if self.state is not None and not self.state.is_default:
             self.state.closed = True
             with cython.critical_section(self):
                 # It goes outside the section, since that may call the driver.
@@ -131,8 +135,7 @@ cdef class Stream:
         return until_done(event)
 
     def __cuda_stream__(self):
-        self.state.require_open()
-        return 0, <uintptr_t>self.state.handle
+        return 0, exposed_handle(self)
 
     def __enter__(self):
         self.state.require_open()
@@ -156,8 +159,9 @@ cdef class Stream:
 
     def __repr__(self):
         cdef uintptr_t handle = <uintptr_t>self.state.handle
-        condition = "closed " if self.closed else "default " if handle == LEGACY_STREAM else ""
-        return f"<{condition}Stream {handle:#x} on device {self.state.context.ordinal}>"
+        condition = "closed " if self.closed else "default " if self.state.is_default else ""
+        where = "in a green context of" if self.state.is_green else "on"
+        return f"<{condition}Stream {handle:#x} {where} device {self.state.context.ordinal}>"
 
 
 cdef inline StreamHolder hold(Stream stream):
@@ -166,36 +170,43 @@ cdef inline StreamHolder hold(Stream stream):
         holder = stream.holder
     # After the holder is taken, since `close` sets the flag before it lets go.
     stream.state.require_open()
-    return holder
+    return capturing_holder(holder) if stream.state.is_exposed or len(memberships) else holder
 
 
-cdef Stream wrap_stream(StreamState state):
+cdef uintptr_t exposed_handle(Stream stream) except? 0:
+    cdef StreamState state = stream.state
+    state.require_open()
+    if len(memberships):
+        # Within the body of a condition, another library's work belongs to that body too.
+        state = hold(stream).state
+    expose(state)
+    return <uintptr_t>state.handle
+
+
+cdef Stream stream_of(StreamHolder holder, Context context):
     cdef Stream stream = Stream.__new__(Stream)
-    stream.keeper, stream.state, stream.holder = state.context.public(), state, holding(state)
+    stream.keeper, stream.state, stream.holder = context, holder.state, holder
     return stream
 
 
+cdef Stream wrap_stream(StreamState state):
+    cdef Context context = state.context.public()
+    return stream_of(holding(state), context)
+
+
 cdef Stream borrow_stream(uintptr_t handle, owner):
-    cdef cydriver.CUstreamCaptureStatus capturing = cydriver.CU_STREAM_CAPTURE_STATUS_NONE
     device_count()
     cdef StreamState state = borrowed_stream(current_state() if handle <= PER_THREAD_STREAM else None, <CUstream>handle)
-    if state.is_borrowed and state.capture() is None:
-        with state.context.current():
-            with nogil:
-                status = cydriver.cuStreamIsCapturing(state.handle, &capturing)
-        check(status, "cuStreamIsCapturing")
-        if capturing:
-            raise Error(
-                "the stream is capturing another library's graph, which could not keep arrays alive. Use gpu.capture()."
-            )
     if state.is_borrowed:
+        notice_capture(state)
         state.owner = owner
     return wrap_stream(state)
 
 
 def default_stream():
-    """Return the current context's default (legacy) stream."""
-    return wrap_stream(default_state(current_state()))
+    """Return the current context's default (legacy) stream, or a green context's own."""
+    green = scoped_green_context()
+    return wrap_stream(default_state(current_state())) if green is None else green.default_stream()
 
 
 def current_stream():

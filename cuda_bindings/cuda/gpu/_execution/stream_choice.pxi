@@ -20,12 +20,17 @@ cdef StreamHolder holding(StreamState state):
     return holder
 
 
+cdef StreamHolder private_stream(ContextState context):
+    return holding(create_stream(context, 0, True))
+
+
 @cython.final
 cdef class DefaultStream(ContextPart):
     cdef StreamHolder holder
 
     cdef int start(self, ContextState context) except -1:
         self.holder = holding(new_stream_state(context, <CUstream>LEGACY_STREAM))
+        self.holder.state.is_default = True
         return 0
 
 
@@ -36,7 +41,7 @@ cdef class HousekeepingStream(ContextPart):
     cdef StreamHolder holder
 
     cdef int start(self, ContextState context) except -1:
-        self.holder = holding(create_stream(context, 0, True))
+        self.holder = private_stream(context)
         return 0
 
 
@@ -54,11 +59,12 @@ cdef class Scope:
 
     cdef Stream stream
     cdef Scope outer
+    cdef object kept
 
 
-cdef int enter_scope(Stream stream) except -1:
+cdef int enter_scope(Stream stream, kept=None) except -1:
     cdef Scope scope = Scope.__new__(Scope)
-    scope.stream, scope.outer = stream, get_value(scope_variable)
+    scope.stream, scope.outer, scope.kept = stream, get_value(scope_variable), kept
     scope_variable.set(scope)
     return 0
 
@@ -78,7 +84,11 @@ cdef Stream scoped_stream():
 
 cdef int refuse_current_capture(str action) except -1:
     cdef Stream stream = scoped_stream()
-    return 0 if stream is None else stream.state.refuse_capture(action)
+    if stream is None:
+        return 0
+    if stream.state.is_exposed and not stream.state.closed and not stream.state.context.closed:
+        hold(stream)
+    return stream.state.refuse_capture(action)
 
 
 cdef StreamHolder choose_stream(stream, wait_for, ContextState home):
@@ -103,8 +113,7 @@ cdef StreamHolder choose_stream(stream, wait_for, ContextState home):
 cdef inline int wait_for_all(StreamState stream, dependencies) except -1:
     if not isinstance(dependencies, Event):
         return wait_for_streams_and_lists(stream, dependencies)
-    marker = open_marker(<Event>dependencies)
-    return 0 if marker is None else stream.wait(marker)
+    return (<Event>dependencies).wait_on(stream)
 
 
 cdef int wait_for_streams_and_lists(StreamState stream, dependencies) except -1:

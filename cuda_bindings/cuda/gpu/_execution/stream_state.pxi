@@ -47,8 +47,15 @@ cdef class StreamState(Release):
         if lone_stream != <void*>self:
             lone_stream = NULL
             if self.open_milestone is not None:
-                self.marker_at(self.end_milestone())
+                self.close_milestone()
         return self.context.enter()
+
+    cdef int close_milestone(self) except -1:
+        cdef Membership membership = membership_of(self)
+        # In another library's capture it is too late for an event, and too early.
+        if membership is None or membership.marker is not None:
+            self.marker_at(self.end_milestone())
+        return 0
 
     cdef void note_alone(self) noexcept:
         """Call when something that had a milestone goes without any other stream having used it."""
@@ -123,8 +130,14 @@ cdef class StreamState(Release):
         try:
             membership = membership_of(self)
             if membership is not None:
+                if membership.marker is None:
+                    fail_in_foreign_capture()
                 return membership.marker
-            return self.mark() if not self.is_borrowed or owner_has_handle(self) else mark_all_work(self.context)
+            if self.is_borrowed and not owner_has_handle(self):
+                return mark_all_work(self.context)
+            if self.is_exposed and is_capturing(self):
+                fail_in_foreign_capture()
+            return self.mark()
         finally:
             end_visit()
             self.unpin()
@@ -172,6 +185,9 @@ cdef class StreamState(Release):
             with nogil:
                 status = cydriver.cuStreamDestroy(self.handle)
             check(status, "cuStreamDestroy")
+        if self.partition is not None:
+            (<Partition>self.partition).count_streams(-1)
+            self.partition = None
         return True
 
 
@@ -202,6 +218,7 @@ cdef StreamState borrowed_stream(ContextState context, CUstream handle):
         return default_state(context)
     cdef StreamState state = new_stream_state(context, handle)
     state.is_borrowed = True
+    expose(state)
     if <uintptr_t>handle == PER_THREAD_STREAM:
         state.thread = get_ident()
     else:

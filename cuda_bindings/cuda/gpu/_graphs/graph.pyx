@@ -3,32 +3,25 @@
 """Graphs: record a sequence of work once, and replay it with one call."""
 
 cimport cython
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport uint64_t, uintptr_t
 
 from cuda.bindings cimport cydriver
+from cuda.bindings.cydriver cimport CUgraph
 from cuda.gpu._execution.core cimport (
-    LEGACY_STREAM, Capture, Context, Resource, Stream, StreamHolder, StreamState, check, choose_stream, enter_scope,
-    leave, leave_scope, pause_releases, resume_releases, scoped_stream,
+    Capture, Context, ContextPart, ContextState, LoadedImage, Resource, Stream, StreamHolder, StreamState,
+    capture_point, check, choose_stream, divert, enter_scope, leave, leave_scope, pause_releases, resume_releases,
+    scoped_stream,
 )
+from cuda.gpu._memory.core cimport PINNED, Array, Memory, cuda_array
 
 from cuda.bindings import driver
 
 from .._execution import as_stream
 from ..errors import ClosedError, Error
 
-
-@cython.final
-cdef class Executable(Resource):
-    """An instantiated graph. Its `owner` is the list of the memory, code and callbacks of its work."""
-
-    cdef cydriver.CUgraphExec handle
-    cdef Context keeper
-    cdef list resources
-
-    cdef int free(self) except -1:
-        with nogil:
-            status = cydriver.cuGraphExecDestroy(self.handle)
-        return check(status, "cuGraphExecDestroy")
+include "recording.pxi"
+include "capturing.pxi"
+include "conditions.pxi"
 
 
 cdef class Graph:
@@ -38,6 +31,7 @@ cdef class Graph:
 
     cdef Executable executable
     cdef str problem  # why there is no executable
+    cdef Draft draft  # while it is being captured
     cdef dict __dict__
     cdef object __weakref__
 
@@ -56,6 +50,13 @@ cdef class Graph:
             self.executable, executable, self.problem = executable, self.executable, problem
         return 0
 
+    cdef bint adopt(self, Recording recording) except -1:
+        """Launch other work from here on. Return whether that took no new instantiation."""
+        if self.open_executable().update(recording):
+            return True
+        self.replace(instantiate(recording), None)
+        return False
+
     @property
     def handle(self):
         """The driver's handle of the instantiated graph."""
@@ -64,13 +65,17 @@ cdef class Graph:
         return driver.CUgraphExec(<uintptr_t>executable.handle)
 
     def launch(self, stream=None, *, wait_for=None):
-        """Queue the recorded work on `stream` (default: the current one)."""
+        """Queue the recorded work on `stream` (default: the current one). A capture records a copy of that work."""
         cdef Executable executable = self.open_executable()
+        cdef Recording recording = executable.current()
         cdef StreamHolder chosen = choose_stream(stream, wait_for, executable.context)
         cdef StreamState state = chosen.state
-        state.refuse_capture_with("launch a graph", "Capture its work again instead.")
+        if state.capture() is not None:
+            recording.embed_in(state)
+            return
         executable.use(state)
-        followers = [(<Resource>resource).use(state) for resource in executable.resources]
+        recording.use(state)
+        followers = [(<Resource>resource).use(state) for resource in recording.resources]
         cdef bint pushed = state.begin_work()
         try:
             with nogil:
@@ -82,6 +87,49 @@ cdef class Graph:
             if follower is not None:
                 (<StreamState>follower).wait_for(state)
 
+    def while_(self, flag):
+        """During the capture, record a ``with`` block that the device repeats for as long as `flag` is not zero.
+
+        `flag` is a CUDA array of one element. It is read before each round, the first included.
+        """
+        return condition_block(self, "while", flag)
+
+    def if_(self, flag):
+        """During the capture, record a ``with`` block that runs only if `flag` is not zero at that point.
+
+        `flag` is a CUDA array of one element.
+        """
+        return condition_block(self, "if", flag)
+
+    def recapture(self, stream=None):
+        """Like `capture`, but the ``with`` block's work replaces that of this graph, as in `update`."""
+        self.open_executable()
+        return capture_block(stream, self)
+
+    def update(self, Graph other not None):
+        """Launch the work of `other` from here on. Launches that are queued are not affected.
+
+        If the two differ only in arguments, the instantiated graph is changed in place, which is quick, and this
+        returns True. Otherwise it is instantiated anew, with a new `handle`.
+        """
+        self.open_executable()
+        cdef Recording recording = other.open_executable().current()
+        # The driver lets only one instantiation have a graph's conditions.
+        return self.adopt(recording.duplicate() if recording.conditions else recording)
+
+    def to_dot(self):
+        """Return the work and its order in Graphviz's DOT language."""
+        from . import picture
+
+        return picture.to_dot(self.open_executable().current().steps())
+
+    def _repr_svg_(self):
+        from . import picture
+
+        if self.executable is None or self.executable.context.closed:
+            return None
+        return picture.to_svg(self.open_executable().current().steps())
+
     def close(self):
         """Let go of the graph and what it holds. Launches that are queued still run."""
         self.replace(None, "it was closed")
@@ -89,101 +137,16 @@ cdef class Graph:
     def __reduce__(self):
         raise TypeError("a Graph belongs to one process and cannot be pickled or copied")
 
+    def __repr__(self):
+        from . import picture
 
-cdef Stream capturing_stream(stream):
-    cdef Stream chosen = scoped_stream() if stream is None else as_stream(stream)
-    # The default stream cannot capture.
-    if chosen is None:
-        return Stream(non_blocking=True)
-    if <uintptr_t>chosen.state.handle == LEGACY_STREAM:
-        with chosen:
-            return Stream(non_blocking=True)
-    chosen.state.refuse_capture_with("start a capture", "Captures do not nest.")
-    return chosen
-
-
-@cython.final
-cdef class CaptureBlock:
-    """The context manager that `capture` returns."""
-
-    cdef object requested
-    cdef Stream stream
-    cdef Capture capture  # while the block runs
-    cdef Graph graph
-
-    def __enter__(self):
-        if self.graph is not None:
-            raise Error("a capture can be entered only once. Call gpu.capture() again.")
-        self.stream, self.graph = capturing_stream(self.requested), Graph()
-        # Once releases are paused, the stream outlasts the capture even if it is closed.
-        cdef StreamHolder holder = choose_stream(self.stream, None, None)
-        cdef StreamState state = holder.state
-        cdef Capture capture = Capture()
-        pause_releases()
-        try:
-            capture.join(state)
-            with state.context.current():
-                # In the stricter modes, allocating or loading a program would break the capture.
-                with nogil:
-                    status = cydriver.cuStreamBeginCapture(state.handle, cydriver.CU_STREAM_CAPTURE_MODE_RELAXED)
-            check(status, "cuStreamBeginCapture")
-        except BaseException:
-            capture.end()
-            resume_releases()
-            raise
-        self.capture = capture
-        enter_scope(self.stream)
-        return self.graph
-
-    def __exit__(self, kind, error, traceback):
-        leave_scope()
-        self.finish(kind is None)
-
-    def __del__(self):
-        # A block that was entered and then dropped would stop all freeing.
-        if self.capture is not None:
-            self.finish(False)
-
-    cdef int finish(self, bint succeeded) except -1:
-        cdef Capture capture = self.capture
-        cdef StreamState state = self.stream.state
-        cdef cydriver.CUgraph template = NULL
-        if capture is None:
-            return 0
-        self.capture = None
-        self.graph.replace(None, "its capture failed")
-        try:
-            with state.context.current():
-                with nogil:
-                    status = cydriver.cuStreamEndCapture(state.handle, &template)
-                check(status, "cuStreamEndCapture")
-                try:
-                    if succeeded:
-                        self.graph.replace(instantiate(template, self.stream.keeper, capture), None)
-                finally:
-                    with nogil:
-                        cydriver.cuGraphDestroy(template)
-        except Error:
-            # The block's own exception says more.
-            if succeeded:
-                raise
-        finally:
-            capture.end()
-            resume_releases()
-        return 0
-
-
-cdef Executable instantiate(cydriver.CUgraph template, Context context, Capture capture):
-    cdef Executable executable = Executable.__new__(Executable)
-    executable.keeper, executable.owner = context, list(capture.held.values())
-    executable.resources = [each for each in executable.owner if isinstance(each, Resource)]
-    # Without this flag, all its work has the priority of the stream that launches it.
-    cdef unsigned long long flags = cydriver.CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY * capture.has_priorities
-    with nogil:
-        status = cydriver.cuGraphInstantiateWithFlags(&executable.handle, template, flags)
-    check(status, "cuGraphInstantiate")
-    executable.context = context.state
-    return executable
+        with cython.critical_section(self):
+            executable, problem = self.executable, self.problem
+        if executable is None:
+            return "<Graph being captured>" if problem is None else f"<Graph, unusable since {problem}>"
+        if executable.context.closed:
+            return "<Graph, unusable since its context was closed>"
+        return f"<Graph of {picture.summary(executable.current().steps())} on device {executable.context.ordinal}>"
 
 
 def capture(stream=None):
@@ -192,6 +155,4 @@ def capture(stream=None):
     They are captured from `stream` (default: the current one, or a private one in place of the default stream),
     and from any stream that waits for it. Scalar arguments are fixed when they are recorded.
     """
-    cdef CaptureBlock block = CaptureBlock.__new__(CaptureBlock)
-    block.requested = stream
-    return block
+    return capture_block(stream, None)

@@ -1,5 +1,15 @@
 """Arrays, their memory, copies, and exchange with other libraries."""
 
-from .core import Array, ArrayPointer, alloc, as_array, from_device, from_pointer, to_device
+from .core import Array, ArrayPointer, MemoryPool, alloc, as_array, from_device, from_pointer, set_allocator, to_device
 
-__all__ = ["Array", "ArrayPointer", "alloc", "as_array", "from_device", "from_pointer", "to_device"]
+__all__ = [
+    "Array",
+    "ArrayPointer",
+    "MemoryPool",
+    "alloc",
+    "as_array",
+    "from_device",
+    "from_pointer",
+    "set_allocator",
+    "to_device",
+]

@@ -1,6 +1,7 @@
 # Blocks of memory: allocating them, and ordering the streams that use them.
 
 cdef tuple KIND_NAMES = ("device", "pinned", "mapped", "managed")
+cdef object SHAREABLE = object()
 
 
 cdef class Memory(Resource):
@@ -97,19 +98,39 @@ cdef Kind checked_kind(name) except *:
     return <Kind><int>KIND_NAMES.index(name)
 
 
-cdef Memory allocate(size_t size, Kind kind, bint pooled, StreamState stream):
-    """Return `size` new bytes in the context of `stream`, for use on that stream."""
+cdef object checked_source(pool, Kind kind, bint shareable):
+    """Return what `allocate` takes, for the arguments of `alloc`."""
+    if (pool is True or pool is False) and not shareable:
+        return pool
+    cdef bint is_chosen = isinstance(pool, MemoryPool) or callable(pool)
+    if (shareable or is_chosen) and kind != DEVICE:
+        raise ValueError(f"{'shareable=' if shareable else 'pool='} is for device memory, not {KIND_NAMES[kind]}")
+    if shareable and is_chosen:
+        raise ValueError("other processes cannot open the memory of a pool or an allocator. Leave out pool=.")
+    return SHAREABLE if shareable else pool if is_chosen else bool(pool)
+
+
+cdef Memory allocate(size_t size, Kind kind, source, StreamState stream):
+    """Return `size` new bytes in the context of `stream`, for use on that stream.
+
+    Device memory comes from `source`: True for the context's choice, False for none, SHAREABLE, or the user's own.
+    """
     cdef ContextState context = stream.context
     cdef bint pushed = context.enter()
+    cdef int mode = -1
     try:
+        if stream.capture() is not None:
+            mode = relax()
         try:
-            return allocate_once(size, kind, pooled, stream)
+            return allocate_once(size, kind, source, stream)
         except OutOfMemoryError:
             if stream.capture() is not None:
                 raise
         reclaim(context)
-        return allocate_once(size, kind, pooled, stream)
+        return allocate_once(size, kind, source, stream)
     except OutOfMemoryError as error:
+        if error.detail:
+            raise
         if kind == PINNED or kind == MAPPED:
             state = "it must fit in the host's physical memory"
         else:
@@ -117,6 +138,7 @@ cdef Memory allocate(size_t size, Kind kind, bint pooled, StreamState stream):
             state = f"device {context.ordinal} has {available:,} of {total:,} free"
         raise error.with_detail(f"Asked for {size:,} bytes of {KIND_NAMES[kind]} memory; {state}.") from None
     finally:
+        restore_mode(mode)
         leave(pushed)
 
 
@@ -127,12 +149,23 @@ cdef int reclaim(ContextState context) except -1:
     return 0 if releases_are_paused() else context.trim()
 
 
-cdef Memory allocate_once(size_t size, Kind kind, bint pooled, StreamState stream):
+cdef Memory allocate_once(size_t size, Kind kind, source, StreamState stream):
     cdef Pool pool
-    if kind == DEVICE and pooled and size:
+    if source is SHAREABLE:
+        return allocate_shareable(size, stream)
+    if kind != DEVICE or source is False or size == 0:
+        return allocate_plain(size, kind, stream)
+    if source is True:
         pool = <Pool>stream.context.part(Pool)
-        if pool.exists:
-            return pool.allocate(size, stream)
+        with cython.critical_section(pool):
+            source = pool.replacement
+        # An allocator may itself get the memory from us.
+        if source is None or in_allocator:
+            return pool.allocate(size, stream) if pool.exists else allocate_plain(size, kind, stream)
+    return allocate_from(source, size, stream)
+
+
+cdef Memory allocate_plain(size_t size, Kind kind, StreamState stream):
     cdef Memory memory = PlainMemory.__new__(PlainMemory)
     cdef CUdeviceptr address = 0
     cdef unsigned int flags = cydriver.CU_MEMHOSTALLOC_PORTABLE | cydriver.CU_MEMHOSTALLOC_DEVICEMAP

@@ -75,6 +75,11 @@ cdef class Array:
         return self.is_readonly
 
     @property
+    def shareable(self):
+        """Whether it pickles as the same memory, for another process."""
+        return isinstance(self.open_memory(), SharedMemory)
+
+    @property
     def memory(self):
         """The kind of memory: ``"device"``, ``"pinned"``, ``"mapped"`` or ``"managed"``."""
         return KIND_NAMES[self.kind]
@@ -192,7 +197,8 @@ cdef class Array:
         layout = packed(self.layout.shape, self.layout.dtype, order or self.order or "C")
         chosen = choose_stream(stream, wait_for, memory.context)
         home = chosen.state if chosen.state.context is memory.context else default_state(memory.context)
-        target = new_array(layout, self.kind, not (isinstance(memory, PlainMemory) and layout.size), home)
+        source = not (isinstance(memory, PlainMemory) and layout.size) if memory.source is None else memory.source
+        target = new_array(layout, self.kind, source, home)
         if home is not chosen.state:
             target.block.ready_after(home)
         copy(target, self, chosen.state)
@@ -232,6 +238,39 @@ cdef class Array:
             raise TypeError("the host cannot address device memory. Copy it with gpu.from_device(array).")
         return host_view(self)
 
+    def prefetch(self, to=None, *, stream=None, wait_for=None):
+        """Queue a move of a managed array's pages to a device or to ``"host"`` (default: the stream's device)."""
+        from . import managed
+
+        cdef Memory memory = managed_memory(self, "prefetch")
+        cdef Layout layout = self.layout
+        chosen = choose_stream(stream, wait_for, memory.context)
+        cdef StreamState state = chosen.state
+        state.refuse_capture("prefetch")
+        location = managed.location_of(state.context.ordinal if to is None else to, state.context.ordinal)
+        if layout.size:
+            follower = memory.use(state)
+            leave(state.begin_work())
+            with state.context.current():
+                start = layout.address + layout.low
+                managed.prefetch(start, layout.high - layout.low, location, <uintptr_t>state.handle)
+            follow(follower, state)
+
+    def advise(self, *, read_mostly=None, preferred=None, accessed_by=None):
+        """Tell the driver how a managed array will be used. What is not given stays as it was.
+
+        :param read_mostly: whether each processor that reads it should get a copy of its own.
+        :param preferred: the device, or ``"host"``, that its pages should stay on. False withdraws that.
+        :param accessed_by: the list of all places that should have it mapped wherever it lies, and so never fault.
+        """
+        from . import managed
+
+        cdef Memory memory = managed_memory(self, "advise")
+        cdef Layout layout = self.layout
+        start, size = layout.address + layout.low, layout.high - layout.low if layout.size else 0
+        with memory.context.current():
+            managed.advise(start, size, memory.context.ordinal, read_mostly, preferred, accessed_by)
+
     def __array__(self, dtype=None, copy=None):
         view = self.host_view()
         if copy is False and dtype is not None and np.dtype(dtype) != view.dtype:
@@ -261,10 +300,22 @@ cdef class Array:
         self.close()
 
     def __reduce__(self):
-        raise TypeError("an Array cannot be pickled. Send gpu.from_device(array), or use array.copy().")
+        if not isinstance(self.block, SharedMemory):
+            raise TypeError(
+                "an Array cannot be pickled, unless it was made with shareable=True. Send gpu.from_device(array), or "
+                "use array.copy()."
+            )
+        return reduce_shareable(self)
+
+    def __deepcopy__(self, memo=None):
+        raise TypeError("an Array cannot be copied by the copy module. Use array.copy().")
+
+    def __copy__(self):
+        return self.__deepcopy__()
 
     def __repr__(self):
         condition = "closed " if self.closed else "read-only " if self.is_readonly else ""
+        condition += "shareable " * isinstance(self.block, SharedMemory)
         order = "" if self.order == "C" else ", order F," if self.order else f", strides {self.strides},"
         where = f"{self.memory} memory, device {self.keeper.state.ordinal}"
         return f"<{condition}Array {self.shape} of {self.dtype}{order} in {where}>"
@@ -284,6 +335,12 @@ cdef class ArrayPointer:
         return f"<pointer to {self.array!r}>"
 
 
+cdef Memory managed_memory(Array array, str method):
+    if array.kind != MANAGED:
+        raise TypeError(f'{method}() is for managed memory, not {array.memory}. Make the array with memory="managed".')
+    return array.open_memory()
+
+
 cdef object only_number(Array array, str conversion):
     if array.layout.size != 1:
         raise TypeError(f"{conversion}() needs one element, not {array.size}. Index it, or use gpu.from_device().")
@@ -297,9 +354,9 @@ cdef inline Array array_of(Memory memory, Layout layout, bint is_readonly):
     return array
 
 
-cdef Array new_array(Layout layout, Kind kind, bint pooled, StreamState stream):
+cdef Array new_array(Layout layout, Kind kind, source, StreamState stream):
     """Allocate an array for use on `stream`. It gets `layout`, which is new and dense."""
-    cdef Memory memory = allocate(layout.nbytes, kind, pooled, stream)
+    cdef Memory memory = allocate(layout.nbytes, kind, source, stream)
     layout.address = memory.address
     return array_of(memory, layout, False)
 

@@ -20,6 +20,7 @@ cdef class Memory(Resource):
     cdef Context keeper
     cdef Kind kind
     cdef uint64_t address  # of what `free` gives back
+    cdef object source  # the user's pool or allocator, if it is from one
     cdef int64_t host_offset  # from the device's address for a byte to the host's
     # Until this point on `ready_on`, the memory may still hold another array, or not yet its first contents.
     cdef Milestone ready
@@ -63,7 +64,7 @@ cdef class ArrayPointer:
     cdef readonly Array array
 
 
-cdef Array new_array(Layout layout, Kind kind, bint pooled, StreamState stream)
+cdef Array new_array(Layout layout, Kind kind, source, StreamState stream)
 cdef Array initialised(Array array, StreamState stream)
 cdef object host_array(value, dtype)
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -9,8 +9,25 @@ from cuda.bindings import driver
 from .._execution.core import Context, Dependencies, Resource, StreamLike
 from .._execution.device import Device
 from .layout import Order, Shape, ShapeLike
+from .statistics import PoolStatistics
 
 MemoryKind: TypeAlias = Literal["device", "pinned", "mapped", "managed"]
+Allocator: TypeAlias = MemoryPool | Callable[[int], Any]
+Place: TypeAlias = Device | int | Literal["host"]
+
+class MemoryPool:
+    def __init__(self, limit: int | None = None, *, keep: int | None = None) -> None: ...
+    @property
+    def context(self) -> Context: ...
+    @property
+    def limit(self) -> int | None: ...
+    @property
+    def closed(self) -> bool: ...
+    def statistics(self) -> PoolStatistics: ...
+    def trim(self) -> None: ...
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *exception: object) -> None: ...
 
 class Array:
     @property
@@ -31,6 +48,8 @@ class Array:
     def order(self) -> Order | None: ...
     @property
     def readonly(self) -> bool: ...
+    @property
+    def shareable(self) -> bool: ...
     @property
     def memory(self) -> MemoryKind: ...
     @property
@@ -65,6 +84,16 @@ class Array:
     def copy_from(self, source: Any, *, stream: StreamLike | None = None, wait_for: Dependencies = None) -> None: ...
     def copy_to(self, target: Any, *, stream: StreamLike | None = None, wait_for: Dependencies = None) -> None: ...
     def host_view(self) -> np.ndarray[Any, Any]: ...
+    def prefetch(
+        self, to: Place | None = None, *, stream: StreamLike | None = None, wait_for: Dependencies = None
+    ) -> None: ...
+    def advise(
+        self,
+        *,
+        read_mostly: bool | None = None,
+        preferred: Place | Literal[False] | None = None,
+        accessed_by: Place | list[Place] | None = None,
+    ) -> None: ...
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
     def __dlpack__(
@@ -92,7 +121,8 @@ def alloc(
     fill: Any = None,
     memory: MemoryKind = "device",
     stream: StreamLike | None = None,
-    pool: bool = True,
+    pool: bool | Allocator = True,
+    shareable: bool = False,
 ) -> Array: ...
 def to_device(
     source: Any,
@@ -105,8 +135,10 @@ def to_device(
     memory: MemoryKind = "device",
     stream: StreamLike | None = None,
     wait_for: Dependencies = None,
-    pool: bool = True,
+    pool: bool | Allocator = True,
+    shareable: bool = False,
 ) -> Array: ...
+def set_allocator(allocator: Allocator | None) -> Allocator | None: ...
 def from_device(
     source: Any,
     shape: ShapeLike | None = None,

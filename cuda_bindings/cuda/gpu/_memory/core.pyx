@@ -13,27 +13,29 @@ from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memcpy, memset
 
 from cuda.bindings cimport cydriver
 from cuda.bindings.cydriver cimport CUdeviceptr, CUresult, CUstream
 from cuda.gpu._execution.core cimport (
-    LEGACY_STREAM, PER_THREAD_STREAM, Context, ContextPart, ContextState, LoadedImage, Marker, Milestone, Release,
-    Resource, StreamState, borrowed_stream, check, choose_stream, current_state, default_state,
-    housekeeping_state, interpreter_is_running, leave, mark_all_work, means_fault, means_no_context, primary_state,
-    refuse_current_capture, release_now, releases_are_paused, state_from_handle, submit,
+    LEGACY_STREAM, PER_THREAD_STREAM, Context, ContextPart, ContextState, LeaseEnd, LoadedImage, Marker, Milestone,
+    Release, Resource, StreamState, borrowed_stream, check, choose_stream, current_state, default_state,
+    housekeeping_state, interpreter_is_running, leave, mark_all_work, means_fault, means_no_context, offer,
+    primary_state, refuse_current_capture, relax, release_now, releases_are_paused, require_sharing, restore_mode,
+    state_from_handle, submit, take_lease,
 )
 from cuda.gpu._memory.layout cimport Layout, checked_dtype, checked_order, checked_shape, described, packed
 
 import math
+import weakref
 
 import numpy as np
 
 from cuda.bindings import driver
 
-from ..errors import ClosedError, CudaError, OutOfMemoryError, call
+from ..errors import ClosedError, CudaError, Error, OutOfMemoryError, call
 from . import elements
 from .copy_kernel import PTX
 from .layout import merge_axes, resolve_shape
@@ -47,6 +49,8 @@ cdef inline bint is_ndarray(value) noexcept:
 
 include "allocation.pxi"
 include "pool.pxi"
+include "allocators.pxi"
+include "sharing.pxi"
 include "strided.pxi"
 include "transfer.pxi"
 include "dlpack.pxi"

@@ -38,11 +38,15 @@ cdef object reshaped(data, tuple shape, StreamState stream):
         return packed_copy.reshape(shape)
 
 
-def alloc(shape=None, dtype=None, order=None, *, like=None, fill=None, memory="device", stream=None, bint pool=True):
+def alloc(
+    shape=None, dtype=None, order=None, *, like=None, fill=None, memory="device", stream=None, pool=True,
+    bint shareable=False,
+):
     """Return a new array in the current context, uninitialised unless `fill` is given.
 
     Whatever is not given comes from `like`, a host or CUDA array. Failing that, the dtype is that of `fill` or
-    float64, and the order is C. With ``pool=False``, device memory comes from ``cuMemAlloc``.
+    float64, and the order is C. `pool` is where device memory comes from: anything that `set_allocator` takes, or
+    False for ``cuMemAlloc``. A `shareable` array pickles as the same memory, for another process.
     """
     if like is not None:
         shape, dtype, order = inferred(shape, dtype, order, like)
@@ -53,7 +57,8 @@ def alloc(shape=None, dtype=None, order=None, *, like=None, fill=None, memory="d
     layout = packed(checked_shape(shape), checked_dtype(dtype), order or "C")
     element = None if fill is None else element_bytes(fill, layout)
     chosen = choose_stream(stream, None, None)
-    array = new_array(layout, checked_kind(memory), pool, chosen.state)
+    cdef Kind kind = checked_kind(memory)
+    array = new_array(layout, kind, checked_source(pool, kind, shareable), chosen.state)
     if element is not None:
         fill_with(array, element, chosen.state)
     return initialised(array, chosen.state)
@@ -61,7 +66,7 @@ def alloc(shape=None, dtype=None, order=None, *, like=None, fill=None, memory="d
 
 def to_device(
     source, shape=None, dtype=None, order=None, *, like=None, out=None, memory="device", stream=None, wait_for=None,
-    bint pool=True,
+    pool=True, bint shareable=False,
 ):
     """Copy host data or a CUDA array into a new array in the current context, or into `out`, and return that.
 
@@ -76,6 +81,8 @@ def to_device(
     if out is not None:
         target = as_array(out)
         target.require_writable()
+        if shareable and not target.shareable:
+            raise ValueError("shareable=True was asked for, but `out` was not made with it")
         require_agreement(target, shape, dtype)
         dtype = target.dtype if dtype is None and not hasattr(source, "dtype") else dtype
     chosen = choose_stream(stream, wait_for, None if target is None else target.keeper.state)
@@ -87,7 +94,8 @@ def to_device(
     if target is None:
         element = checked_dtype(native(data.dtype) if dtype is None else dtype).base
         layout = packed(data.shape, element, order or order_of(data))
-        target = new_array(layout, checked_kind(memory), pool, chosen.state)
+        kind = checked_kind(memory)
+        target = new_array(layout, kind, checked_source(pool, kind, shareable), chosen.state)
     if isinstance(data, Array):
         copy(target, <Array>data, chosen.state)
     else:

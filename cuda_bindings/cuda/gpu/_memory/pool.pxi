@@ -1,4 +1,4 @@
-# A context's stream-ordered memory pool.
+# Stream-ordered memory pools: the one that each context has, and those behind a MemoryPool.
 
 cdef enum:
     # The share of a device's memory that the pool keeps for reuse; the rest goes back at each synchronisation.
@@ -14,14 +14,21 @@ cdef class Pool(ContextPart):
     cdef bint exists  # not on a device that cannot have one, and not once it is closed
     cdef int ordinal
     cdef set addresses
+    cdef object replacement  # for a context's pool, what `set_allocator` chose
+    # A user's pool counts for itself, since the driver rounds both sizes and limits up.
+    cdef bint is_counted
+    cdef uint64_t limit, used, peak_used
+    cdef object __weakref__
 
     cdef int start(self, ContextState context) except -1:
+        return self.create(context, call(driver.cuDeviceTotalMem, context.ordinal) // KEPT_FRACTION)
+
+    cdef int create(self, ContextState context, uint64_t kept) except -1:
         cdef cydriver.CUmemPoolProps properties
         self.ordinal, self.addresses = context.ordinal, set()
         supported = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
         if not call(driver.cuDeviceGetAttribute, supported, self.ordinal):
             return 0
-        cdef uint64_t kept = call(driver.cuDeviceTotalMem, self.ordinal) // KEPT_FRACTION
         memset(&properties, 0, sizeof(properties))
         properties.allocType = cydriver.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type, properties.location.id = cydriver.CU_MEM_LOCATION_TYPE_DEVICE, self.ordinal
@@ -46,16 +53,48 @@ cdef class Pool(ContextPart):
         # A captured allocation would exist only while the graph runs.
         if is_captured:
             stream = housekeeping_state(stream.context)
-        with nogil:
-            status = cydriver.cuMemAllocFromPoolAsync(&address, size, self.handle, stream.handle)
+        if self.is_counted:
+            self.charge(size)
+        try:
+            with nogil:
+                status = cydriver.cuMemAllocFromPoolAsync(&address, size, self.handle, stream.handle)
+        finally:
+            if self.is_counted:
+                self.settle(size, address != 0)
         check(status, "cuMemAllocFromPoolAsync")
+        memory.size = size
         memory.pool, memory.address, memory.last_user, stream.is_remembered = self, address, stream, True
         self.addresses.add(address)
         if is_captured:
             memory.ready_after(stream)
         return memory
 
-    cdef int free(self, CUdeviceptr address, StreamState stream) except -1:
+    cdef int charge(self, size_t size) except -1:
+        with cython.critical_section(self):
+            if size <= self.limit - self.used:
+                self.used += size
+                return 0
+        raise OutOfMemoryError(
+            driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY, "MemoryPool", "the pool is at its limit",
+            f"Asked for {size:,} bytes; its arrays take {self.used:,} of {self.limit:,}. Free some, or raise limit=.",
+        )
+
+    cdef void settle(self, size_t size, bint is_allocated) noexcept:
+        """Say whether the bytes of a `charge` are in use."""
+        with cython.critical_section(self):
+            if is_allocated:
+                self.peak_used = max(self.peak_used, self.used)
+            else:
+                self.used -= size
+
+    cdef uint64_t attribute(self, cydriver.CUmemPool_attribute attribute) except? 0:
+        cdef uint64_t value = 0
+        with nogil:
+            status = cydriver.cuMemPoolGetAttribute(self.handle, attribute, &value)
+        check(status, "cuMemPoolGetAttribute")
+        return value
+
+    cdef int free(self, CUdeviceptr address, size_t size, StreamState stream) except -1:
         cdef CUresult status = cydriver.CUDA_ERROR_UNKNOWN
         # First, since another thread may be given the address as soon as it is free.
         self.addresses.discard(address)
@@ -65,7 +104,10 @@ cdef class Pool(ContextPart):
         finally:
             if status:
                 self.addresses.add(address)
-        return check(status, "cuMemFreeAsync")
+        check(status, "cuMemFreeAsync")
+        if self.is_counted:
+            self.settle(size, False)
+        return 0
 
     cdef int share_with(self, int ordinal) except -1:
         cdef cydriver.CUmemAccessDesc access
@@ -86,7 +128,7 @@ cdef class Pool(ContextPart):
         return check(status, "cuMemPoolTrimTo")
 
     cdef bint is_disposable(self) noexcept:
-        return self.exists
+        return self.exists and self.replacement is None
 
     cdef PoolRelease hand_over(self):
         cdef PoolRelease release = PoolRelease.__new__(PoolRelease)
@@ -135,6 +177,7 @@ cdef class PoolMemory(Memory):
     """Memory that is freed in stream order, so that the host never waits for it."""
 
     cdef Pool pool
+    cdef size_t size
 
     cdef bint attempt(self) except -1:
         if self.pool is None:
@@ -144,7 +187,7 @@ cdef class PoolMemory(Memory):
         if self.users is None and not self.is_exposed and not stream.is_borrowed and stream.context is self.context:
             if stream.pin():
                 try:
-                    self.pool.free(self.address, stream)
+                    self.pool.free(self.address, self.size, stream)
                 finally:
                     stream.unpin()
                 if stream is self.ready_on:
@@ -153,5 +196,5 @@ cdef class PoolMemory(Memory):
         stream = housekeeping_state(self.context)
         for marker in self.final_markers():
             stream.wait(marker)
-        self.pool.free(self.address, stream)
+        self.pool.free(self.address, self.size, stream)
         return True
