@@ -1,4 +1,4 @@
-"""Times the simulator, with its checks on, beside a plain C loop, NumPy and numba's simulator.
+"""Times the simulator, without and with its optional checks, beside a plain C loop, NumPy and numba's simulator.
 
 Kernels go through the public driver API, and every result is checked. Times are CPU time, the median of several runs
 taken in turn, except that the use of several cores is measured by the clock.
@@ -179,7 +179,7 @@ def ready(problem: Problem) -> Simulated:
     return simulated
 
 
-def measure_speed(name: str) -> dict[str, float]:
+def measure_speed(name: str, *, builds: bool = True) -> dict[str, float]:
     problem = Problem(name, CASES[name][0])
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder) / "loops.so"
@@ -189,7 +189,7 @@ def measure_speed(name: str) -> dict[str, float]:
     simulated = ready(problem)
     times = typical(simulated.run, lambda: loop(*arguments), problem.with_numpy)
     problem.check()
-    times += typical(simulated.compile, simulated.build_afresh, rounds=8)
+    times += typical(simulated.compile, simulated.build_afresh, rounds=8) if builds else [0, 0]
     return dict(zip(("simulator", "c", "numpy", "nvrtc", "build"), times, strict=True))
 
 
@@ -206,6 +206,38 @@ def measure_memory(name: str) -> dict[str, float]:
         simulated.run((blocks, 1))
         peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
     return {"growth": peaks[1] - peaks[0]}
+
+
+def measure_beside_loop(name: str) -> dict[str, float]:
+    """The C loop is the yardstick between processes that have different checks."""
+    times = measure_speed(name, builds=False)
+    return {"ratio": times["simulator"] / times["c"]}
+
+
+def measure_footprint(name: str) -> dict[str, float]:
+    simulated = Simulated(Problem(name, 1 << 23))
+    simulated.compile()
+    simulated.load()
+    before = resident_bytes()
+    simulated.run()
+    growth = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
+    return {"multiple": growth / (3 * simulated.problem.x.nbytes)}
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+def measure_branches(name: str) -> dict[str, float]:
+    builds = []
+    for count in (150, 1500):
+        body = "".join(f"if (threadIdx.x != {i}) *(volatile float *)out = {i};\n" for i in range(count))
+        KERNELS[name] = f'extern "C" __global__ void kernel(float *, float *, float *out, int) {{ {body} }}'
+        simulated = Simulated(Problem(name, 256))
+        simulated.compile()
+        simulated.build_afresh()
+        builds += typical(simulated.build_afresh, rounds=3)
+    return {"ratio": builds[1] / builds[0]}
 
 
 def measure_clock(name: str) -> dict[str, float]:
@@ -269,6 +301,12 @@ def main() -> None:
         numba = f"{1000 * in_child('numba', name, NUMBA_ENABLE_CUDASIM='1')['time']:,.0f}" if has_numba else "absent"
         print(f"{name:10}{ms['simulator']:10.2f}{ms['c']:9.2f}{ms['simulator'] / ms['c']:7.2f}{target:7}", end="")
         print(f"{ms['numpy']:8.2f}{numba:>12}{ms['build']:9.0f}{ms['nvrtc']:7.0f}{ms['build'] / ms['nvrtc']:7.2f}{3:7}")
+    for name in CASES:
+        plain, checked = (in_child("beside_loop", name, CUDA_SIM_CHECK=checks)["ratio"] for checks in ("0", "all"))
+        print(f"With every check, {name} takes {checked / plain:.1f} times as long (target: 25).")
+    multiple = in_child("footprint", "saxpy", CUDA_SIM_CHECK="all")["multiple"]
+    print(f"While saxpy runs with every check, the peak memory grows by {multiple:.1f} times its arrays.")
+    print(f"Ten times the branches take {in_child('branches', 'saxpy')['ratio']:.1f} times as long to build.")
     print(f"Ten times the block sum's size takes {in_child('scaling', 'block_sum')['ratio']:.1f} times as long.")
     print(f"Ten times saxpy's grid adds {in_child('memory', 'saxpy')['growth']} KiB to the peak memory.")
     cores = len(os.sched_getaffinity(0))

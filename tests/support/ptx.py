@@ -76,11 +76,11 @@ class Machine:
         self.program = ptx.link(sources, capability)
         self.module = self.program.instantiate(lambda item: self.allocate(item.size, item.name).ctypes.data)
 
-    def allocate(self, size, label="device allocation"):
+    def allocate(self, size, label="device allocation", unwritten=False):
         backing = np.full(size + 3 * RED_ZONE, ptx.FRESH_BYTE, np.uint8)
         start = RED_ZONE + -backing.ctypes.data % RED_ZONE
         self._memory.append(backing)
-        self.space.map(backing.ctypes.data + start, size, label)
+        self.space.map(backing.ctypes.data + start, size, label, unwritten=unwritten)
         return backing[start : start + max(size, 1)]
 
     def upload(self, array):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from . import environment
 from .libraries import preload, preload_compilers
-from .settings import SettingError
+from .settings import SettingError, require_linux
 
 _OPTIONS = ("-m", "-c", "--exec")
 USAGE = """\
@@ -28,7 +28,9 @@ settings (environment variables):
   CUDA_SIM_CAPABILITY=8.0   compute capability
   CUDA_SIM_DRIVER_VERSION=13.0  play an older driver
   CUDA_SIM_STRICT=1         hold work back until something waits for it
-  CUDA_SIM_RACE_CHECK=1     report races on shared memory
+  CUDA_SIM_CHECK=all        fail wrong kernels; or some of race,init,bounds,sync,async,streams
+  CUDA_SIM_SUPPRESS=KERNEL:LINE  leave out what the checks find there
+  CUDA_SIM_RACE_CHECK=1     report only races on shared memory
   CUDA_SIM_WORKERS=N        threads that run one kernel's blocks (default: one for each core)
   CUDA_SIM_FAIL=CALL:N:ERROR  make the Nth such call fail: cuMemAlloc:3:CUDA_ERROR_OUT_OF_MEMORY
   CUDA_LOG_FILE=stderr      give the reason for every failed call
@@ -43,6 +45,7 @@ def main(arguments: list[str]) -> int:
         print(USAGE, end="", file=sys.stderr)
         return 2
     try:
+        require_linux()
         if arguments[0] not in _OPTIONS and not os.path.exists(arguments[0]):
             raise RuntimeError(f"there is no file {arguments[0]!r}; for a module, use -m")
         os.environ.update(environment.variables())

@@ -71,10 +71,11 @@ def test_alloca_survives_barriers_and_calls_that_allocate_too():
         again: stacksave.u64 saved; alloca.u64 kept, size; st.local.u32 [kept], t;
         barrier.sync 0; call (x), sum, (t); ld.local.u32 y, [kept]; stackrestore.u64 saved;
         add.u32 turn, turn, 1; setp.lt.u32 p, turn, 1000; @p bra again;
-        ld.param.u64 d, [out]; mad.wide.u32 d, t, 8, d; st.global.v2.u32 [d], {x, y};
+        ld.param.u64 d, [out]; mov.u32 turn, %ctaid.x; mad.lo.u32 t, turn, 36, t;
+        mad.wide.u32 d, t, 8, d; st.global.v2.u32 [d], {x, y};
     }"""
     expected = [[sum(i * i for shift in range(6) for i in range(t >> shift)), t] for t in range(36)]
-    assert run_ptx(HEADER + text, 2, 36, ints(36, 2))[0].tolist() == expected
+    assert run_ptx(HEADER + text, 2, 36, ints(72, 2))[0].tolist() == 2 * expected
 
 
 def test_jump_table():

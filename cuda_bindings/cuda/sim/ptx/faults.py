@@ -12,7 +12,7 @@ from .native.build import Fault, NativeKernel
 from .places import kernel_name, place, variable_name
 from .space import AddressSpace
 
-_SPACE_MASK, _SHARED, _LOCAL, _WRITE, _STRONG, _ASYNC = 3, 2, 3, 4, 8, 2048  # as in native/kernel.h
+_SPACE_MASK, _SHARED, _LOCAL, _WRITE, _ASYNC = 3, 2, 3, 4, 2048  # as in native/kernel.h
 _NULL_PAGES = 1 << 20
 
 # By kind: the CUresult without its prefix, and a template over the fields of the fault.
@@ -30,12 +30,26 @@ _FAULTS = {
         "LAUNCH_FAILED",
         "trap. The kernel can synchronise its grid, which traps unless the launch is cooperative, and this one is not",
     ),
-    "race": ("LAUNCH_FAILED", "{race}"),
-    "same value": ("LAUNCH_FAILED", "{race}"),
+    "race": ("LAUNCH_FAILED", "race on {memory}: a {verb} {unordered} {earlier}"),
+    "no acquire": (
+        "LAUNCH_FAILED",
+        "race on {memory}: a {verb} after a {earlier} that was published, but not acquired; "
+        "put a fence after the read of the flag, or make that read an acquire",
+    ),
+    "scope": (
+        "LAUNCH_FAILED",
+        "race on {memory}: a {verb} after a {earlier}, one of whose scopes leaves out the other",
+    ),
+    "proxy": ("LAUNCH_FAILED", "race on {memory}: an asynchronous read with no fence.proxy.async after a write"),
+    "same value": ("LAUNCH_FAILED", "two writes of the same value to {memory}, with nothing to order them"),
+    "volatile": ("LAUNCH_FAILED", "a {verb} of {memory} after a {earlier}, with nothing but volatile to order them"),
     "unwritten": ("LAUNCH_FAILED", "read of uninitialised memory {address_text}"),
     "between": ("ILLEGAL_ADDRESS", "invalid {access}"),
     "sync": ("LAUNCH_FAILED", "divergent barrier: the threads of a block must all reach the same __syncthreads()"),
     "product": ("LAUNCH_FAILED", "the result of a wgmma is used before the wgmma.wait_group that covers it"),
+    "factor": ("LAUNCH_FAILED", "a register of a wgmma's A is changed before the wgmma.wait_group that covers it"),
+    "product fence": ("LAUNCH_FAILED", "the first wgmma has no wgmma.fence before it"),
+    "bulk exit": ("LAUNCH_FAILED", "the block ends with no cp.async.bulk.wait_group for a copy from its shared memory"),
     "clock": (
         "LAUNCH_OUT_OF_RESOURCES",
         "it synchronises more than 2^32 times, more than the checks can count",
@@ -143,27 +157,26 @@ def _thread(index: int, shape: Sequence[int]) -> str:
     return f"thread ({index % shape[0]}, {index // shape[0] % shape[1]}, {index // (shape[0] * shape[1])})"
 
 
-def _race(fault: Fault, scene: Scene) -> str:
-    is_shared = fault.flags & _SPACE_MASK == _SHARED
+def _race(fault: Fault, scene: Scene) -> dict[str, str]:
+    """Return the parts of a message about two accesses."""
     address = _address(fault, scene) if scene.checks & Check.ALL else f"at offset {fault.address}"
-    where = f"{'shared' if is_shared else 'global'} memory {address}"
-    first, second = _verb(fault.other_flags), _verb(fault.flags)
-    if fault.kind == b"same value":
-        return f"two writes of the same value to {where}, with nothing to order them"
+    unordered = "with no barrier after a"
     if fault.other_flags & _ASYNC:
-        return f"race on {where}: a {second} that is not ordered after the wait for an asynchronous {first}"
-    if fault.flags & fault.other_flags & _STRONG:
-        return f"race on {where}: a {second} after a {first}, one of whose scopes leaves out the other thread"
-    order = "barrier" if fault.block[:] == fault.other_block[:] else "release and acquire (or fences)"
-    return f"race on {where}: a {second} with no {order} after a {first}"
+        unordered = "that is not ordered after the wait for an asynchronous"
+    elif fault.block[:] != fault.other_block[:]:
+        unordered = "with no release and acquire (or fences) after a"
+    memory = f"{'shared' if fault.flags & _SPACE_MASK == _SHARED else 'global'} memory {address}"
+    return {"memory": memory, "unordered": unordered, "earlier": _verb(fault.other_flags)}
 
 
 def _other_party(kind: str, fault: Fault, scene: Scene) -> str:
     thread = _thread(fault.other_thread, scene.shape)
-    if kind in ("race", "same value"):
+    if "{memory}" in _FAULTS[kind][1]:
         block = f"block {tuple(fault.other_block)}, " * (fault.block[:] != fault.other_block[:])
         who = "was issued" if fault.other_flags & _ASYNC else f"was by {block}{thread}"
         return f"\n  the {_verb(fault.other_flags)} {who}{place(scene.code.sites[fault.other_site])}"
+    if kind == "unwritten" and fault.other_site:
+        return f"\n  the value is used{place(scene.code.sites[fault.other_site])}"
     if kind in ("deadlock", "sync") and fault.other_thread != fault.thread:
         return f"\n  while {thread} waits{place(scene.code.sites[fault.other_site])}"
     return ""
@@ -179,7 +192,7 @@ def explain(fault: Fault, scene: Scene) -> KernelFault:
         **{name: getattr(fault, name) for name in ("address", "size", "limit", "line")},
         access=f"{_verb(fault.flags)} of {fault.size} bytes {_address(fault, scene)}" if "{access}" in template else "",
         address_text=_address(fault, scene) if "{address_text}" in template else "",
-        race=_race(fault, scene) if "{race}" in template else "",
+        **_race(fault, scene) if "{memory}" in template else {},
         signed=fault.address - (fault.address >> 63 << 64),
         text=[text.value.decode(errors="replace") for text in fault.text],
         verb=_verb(fault.flags),
@@ -190,3 +203,12 @@ def explain(fault: Fault, scene: Scene) -> KernelFault:
         message = f"{kernel}, block {tuple(fault.block)}, {_thread(fault.thread, scene.shape)}: {what}"
         message += place(scene.code.sites[fault.site])
     return KernelFault(message + _other_party(kind, fault, scene), f"CUDA_ERROR_{code}")
+
+
+def warnings_of(fault: Fault, scene: Scene) -> list[str]:
+    """Return the text of a warning, unless the kernel's author could do nothing about it."""
+    # Triton lays out all its shared memory itself, and has every thread that holds a copy of a value store it there.
+    is_tritons = fault.flags & _SPACE_MASK == _SHARED and [each.symbol for each in scene.shared_arrays] == [
+        "global_smem"
+    ]
+    return [] if fault.kind == b"same value" and is_tritons else [str(explain(fault, scene))]

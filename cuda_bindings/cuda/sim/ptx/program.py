@@ -68,7 +68,8 @@ class Kernel:
         self.registers = function.unit.register_counts.get(function.name, estimate)
         required = function.directives.get("reqntid")
         bound = required or function.directives.get("maxntid")
-        self.required_block = (*required, 1, 1)[:3] if required else None
+        x, y, z, *_ = (*(required or ()), 1, 1, 1)
+        self.required_block = (x, y, z) if required else None
         self.max_threads = math.prod(bound) if bound else None
         self.max_cluster_blocks = function.directives.get("maxclusterrank", (None,))[0]
         cluster = function.directives.get("reqnctapercluster")

@@ -14,7 +14,7 @@ from ..model import captures, pages
 from ..model.captures import Capture
 from ..model.handles import Resource
 from ..model.machine import Context, current_context
-from ..model.scheduler import Style, Task, poll_until, scheduler
+from ..model.scheduler import Style, Task, poll_until, scheduler, signal_outside
 from ..model.stream import Stream
 from ..model.work import Edges, Work
 
@@ -81,6 +81,7 @@ class SharedEvent(Event):
         os.close(self.file)
 
     def _happen(self, number: int) -> None:
+        signal_outside()
         self._counters[1] = max(self._counters[1], number)
 
 

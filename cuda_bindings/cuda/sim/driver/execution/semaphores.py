@@ -22,7 +22,7 @@ from ...errors import CudaError, require, require_flags
 from ..api import entry
 from ..model.handles import Resource
 from ..model.machine import Context, context_or_current, current_context
-from ..model.scheduler import Style, Task, poll_until, scheduler
+from ..model.scheduler import Style, Task, poll_until, scheduler, signal_outside
 from ..model.stream import Stream
 from ..model.work import Work
 
@@ -141,6 +141,7 @@ class Signal(_Operations):
         return task
 
     def run(self) -> None:
+        signal_outside()
         for semaphore, value in self.steps:
             semaphore.signal(value)
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from ..._generated import driver as cu
 from ...cdata import Pointer, Struct, size_of
 from ...errors import CudaError, require, require_flags
+from ...threads import exclusively
 from ..api import entry
 from ..model import allocations
 from ..model.machine import Context, machine
-from ..model.scheduler import Style, poll_until
+from ..model.scheduler import Style, poll_until, signal_outside
 from ..model.stream import Stream
 from ..model.work import Work
 
@@ -21,7 +22,7 @@ class _Word:
     """One wait or write."""
 
     def __init__(self, operation: Struct) -> None:
-        self._waits = operation.operation in _WAITS
+        self.waits = operation.operation in _WAITS
         code = (_WAITS | _WRITES).get(operation.operation)
         if code is None:
             raise CudaError(f"memory operation {operation.operation} is not simulated", cu.CUDA_ERROR_NOT_SUPPORTED)
@@ -30,19 +31,23 @@ class _Word:
         require(
             not self._flags & cu.CU_STREAM_WAIT_VALUE_FLUSH, "flushing is not simulated", cu.CUDA_ERROR_NOT_SUPPORTED
         )
-        require_flags(self._flags, 3 if self._waits else cu.CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER)
+        require_flags(self._flags, 3 if self.waits else cu.CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER)
         require(given.address % size_of(code) == 0, "the address is misaligned")
-        self._holders = allocations.spanning(given.address, size_of(code), writing=not self._waits)
+        self._holders = allocations.spanning(given.address, size_of(code), writing=not self.waits)
         self._word = Pointer(code, given.address)
         self._modulus = 1 << 8 * size_of(code)
 
-    def attempt(self) -> bool:
+    def write(self) -> None:
         allocations.check_live(self._holders)
-        if not self._waits:
-            self._word.set(self._value)
-            if self._holders[0].is_watched:
-                machine.space.mark_written(self._word.address, self._modulus.bit_length() // 8)
-            return True
+        holder = self._holders[0]
+        if holder.on_host or holder.managed:
+            signal_outside()
+        if holder.is_watched:
+            machine.space.mark_written(self._word.address, self._modulus.bit_length() // 8)
+        self._word.set(self._value)
+
+    def is_reached(self) -> bool:
+        allocations.check_live(self._holders)
         found = self._word.get()
         satisfied = {
             cu.CU_STREAM_WAIT_VALUE_GEQ: (found - self._value) % self._modulus < self._modulus // 2,
@@ -68,7 +73,10 @@ class MemoryOperations(Work):
 
     def run(self) -> None:
         for word in self._words:
-            poll_until(self.context, word.attempt)
+            if word.waits:
+                poll_until(self.context, word.is_reached)
+            elif not self.context.error:
+                exclusively(word.write)
 
     def describe(self, parameters: Struct) -> None:
         parameters.update(ctx=self.context.handle, count=self._count, paramArray=self._operations.address, flags=0)

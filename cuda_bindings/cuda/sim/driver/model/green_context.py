@@ -55,4 +55,4 @@ class GreenContext(Resource):
     @property
     def unfinished(self) -> list[Task]:
         """Tasks that are done only when all the work submitted through it is."""
-        return [task for task in (*self.tails.values(), self.barrier) if task and not task.done]
+        return [task for task in (*self.tails.values(), self.barrier) if task and not task.is_past]

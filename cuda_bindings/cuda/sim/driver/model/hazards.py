@@ -23,6 +23,13 @@ class Operation(NamedTuple):
     added_at: str = ""  # the line that put it into a graph
     verb: str = ""  # if what it does only counts as a write
 
+    @property
+    def is_suppressed(self) -> bool:
+        name = self.name.partition(" ")[2]  # a kernel's own, or "copy"
+        lines = {origin.rpartition(":")[2] for origin in (self.moment.origin, self.added_at)}
+        names = name, name.partition("<")[0]
+        return any(str(each.line) in lines and each.covers(*names) for each in machine.settings.suppressions)
+
     def describe(self, use: Use) -> str:
         queued = f"added to a graph at {self.added_at} and launched" if self.added_at else "queued"
         return f"{self.name}, {queued} at {self.moment.origin}, {self.verb or _VERBS[use]} it"
@@ -53,6 +60,8 @@ def rows_footprint(use: Use, starts: Iterable[int], width: int) -> list[Touched]
 
 def record(operation: Operation, footprint: Iterable[Touched]) -> None:
     """Remember what an operation has touched, and fail if an earlier one makes that a race."""
+    if operation.is_suppressed:
+        return
     moment, oldest = operation.moment, scheduler.oldest_moment() or operation.moment
     horizon = min(oldest.queued_at, moment.queued_at)
     for base, use, bits in footprint:

@@ -250,8 +250,6 @@ class Scheduler:
         task.finished_at = time.monotonic()
         task.action = None
         del self.pending[task]
-        if task.moment and task.style is Style.POLLING:
-            Moment.excuse_started()
         if task.context and task.is_past:
             task.context.last_tasks.pop(task, None)
         successors, task.successors = task.successors, []
@@ -283,6 +281,14 @@ def poll_until(context: Context, attempt: Callable[[], bool]) -> None:
     while not context.error and not exclusively(attempt):
         exclusively(scheduler.release_everything)  # any task may be the one that it needs
         time.sleep(0.001)
+    if scheduler.keeps_moments:
+        Moment.excuse_started()
+
+
+def signal_outside() -> None:
+    """Note that the running task sends a signal that the host may get by a way that the driver cannot see."""
+    if _performing.moment:
+        _performing.moment.see()
 
 
 def forbid_in_callback(attempt: str) -> None:

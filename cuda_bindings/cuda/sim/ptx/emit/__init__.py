@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ class Source:
     sites: Sequence[Instruction | None]
     statements: int
     shared_arrays: Sequence[SharedArray]
+    taint_steps: array.array[int]
+    taint_slots: int
 
 
 def emit(plan: Plan, checks: Check) -> Source:
@@ -34,11 +37,12 @@ def emit(plan: Plan, checks: Check) -> Source:
     plan = spread(plan) if Check.BOUNDS in checks else plan
     tables = Tables(plan, checks)
     lines = [f"#define {macro} {offset}u" for macro, offset in plan.shared_offsets.items()]
-    lines.append(f"#define PRODUCT_REGISTERS {tables.observers.product_registers}")
+    lines.append(f"#define PRODUCT_REGISTERS {tables.observers.products.registers}")
     for routine in plan.routines:
         lines += _routine(tables, routine)
     lines += tables.definitions()
-    return Source("\n".join(lines) + "\n", tables.sites, tables.statements, shared_arrays(plan))
+    text, taints = "\n".join(lines) + "\n", tables.observers.taints
+    return Source(text, tables.sites, tables.statements, shared_arrays(plan), taints.steps, taints.slots)
 
 
 def _routine(tables: Tables, routine: Routine) -> Iterator[str]:

@@ -93,6 +93,7 @@ class RegionWriter:
         if block in self._region.loop_heads:
             yield "if (RARELY(*attention)) tenon_attend(b);"
         yield from self._checks.statements(block.ops)
+        yield self._tables.observers.at_end(block)
         yield f"{self._frame.save(self._region.saves.get(block, 0))}{self._ending(block)} }}"
 
     def _ending(self, block: Block) -> str:

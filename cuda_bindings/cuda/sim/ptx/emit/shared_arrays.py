@@ -5,10 +5,11 @@ from __future__ import annotations
 import dataclasses
 from typing import NamedTuple
 
+from ..frontend.layout import round_up
 from .tables import Plan
 
-# A gap keeps any alignment. Many wide ones would put memory beyond the reach of wgmma's descriptors.
-_WIDE_GAP, _NARROW_GAP, _MOST_WIDE_GAPS = 4096, 1024, 6
+_ALIGNMENT, _LEAST_WANTED = 1024, 4096
+_ALL_GAPS, _ALL_GAPS_WITH_WGMMA = 1 << 20, 24 << 10  # whose descriptors reach only 256 KiB
 
 
 class SharedArray(NamedTuple):
@@ -20,9 +21,12 @@ class SharedArray(NamedTuple):
 
 
 def spread(plan: Plan) -> Plan:
-    """Return the plan with a gap after each static array."""
+    """Return the plan with a gap after each static array, as wide as all of them if there is room."""
     starts = sorted({*plan.shared_offsets.values(), plan.dynamic_shared_offset})
-    gap = _WIDE_GAP if len(starts) - 1 <= _MOST_WIDE_GAPS else _NARROW_GAP
+    has_wgmma = any(op.name == "wgmma" for routine in plan.routines for op in routine.ops)
+    room = (_ALL_GAPS_WITH_WGMMA if has_wgmma else _ALL_GAPS) // max(len(starts) - 1, 1)
+    wanted = round_up(max(plan.dynamic_shared_offset, _LEAST_WANTED), _ALIGNMENT)
+    gap = max(min(wanted, room - room % _ALIGNMENT), _ALIGNMENT)
     moved = {start: start + index * gap for index, start in enumerate(starts)}
     offsets = {macro: moved[start] for macro, start in plan.shared_offsets.items()}
     return dataclasses.replace(plan, shared_offsets=offsets, dynamic_shared_offset=moved[plan.dynamic_shared_offset])

@@ -9,7 +9,7 @@ from ...checking import Check
 from ..frontend.layout import round_up
 from ..frontend.syntax import Declaration, Instruction
 from ..lowering.ir import Block, Routine
-from .observers import Observers, is_aligned_barrier
+from .observers import Observers
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Tables:
     """What accumulates while the routines of one kernel are written."""
 
     def __init__(self, plan: Plan, checks: Check) -> None:
-        self.plan, self.observers = plan, Observers(plan.routines, checks)
+        self.plan = plan
         self.numbers = {routine.function: number for number, routine in enumerate(plan.routines)}
         self.suspends = any(block.suspends for block in plan.routines[0].blocks)
         self.sites: list[Instruction | None] = [None]
@@ -44,6 +44,7 @@ class Tables:
                     self.points[block] = len(self.points) + 1
         self._alignment = max(routine.local_alignment for routine in plan.routines)
         self._site_rows, self._point_rows = ["{0}"], ["{0}"]
+        self.observers = Observers(plan.routines, checks, self.site)
 
     def site(self, source: Instruction | None, row: str = "{0}") -> int:
         """Return a new number for an instruction that can fault."""
@@ -60,9 +61,7 @@ class Tables:
         self._point_rows.append(f"{{{runs[routine.blocks[0]]}, WAIT_STEP, 0, 0}}")
         for block in routine.blocks:
             if block.suspends:
-                site = self.site(
-                    block.control.source, f"{{.is_aligned = {is_aligned_barrier(block.control.source):d}}}"
-                )
+                site = self.site(block.control.source, f"{{0{self.observers.site_fields(block.control)}}}")
                 self._point_rows.append(f"{{{runs[block.targets[0]]}, {', '.join(block.wait)}, {site}}}")
 
     def definitions(self) -> Iterator[str]:
@@ -89,6 +88,7 @@ class Tables:
             "product_registers": "PRODUCT_REGISTERS",
             "callee_frame_bytes": "0" + "".join(f" + sizeof(Frame{n})" for n in range(1, len(plan.routines))),
             "callee_local_bytes": sum(map(self.local_bytes, callees)),
+            "reads_flags": int(self.observers.reads_flags),
             "suspends": int(self.suspends),
             "grows_stack": int(plan.recursive or any(item.stack_pointer is not None for item in plan.routines)),
             "loops": int(self.loops or self.suspends),

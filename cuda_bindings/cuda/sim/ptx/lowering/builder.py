@@ -24,7 +24,7 @@ from ..frontend.syntax import (
     Real,
     show,
 )
-from .ir import Access, Block, End, Op, Ordering, Routine
+from .ir import Access, Block, End, Mask, Op, Ordering, Routine
 from .special import RESERVED_OFFSETS, RESERVED_SHARED, SPECIAL_REGISTERS, UNSUPPORTED_REGISTER
 
 _NATIVE = {"f32", "f64", "s8", "s16", "s32", "s64"}
@@ -190,6 +190,11 @@ class Builder:
         is_scalar = isinstance(operand, Name) and self.vector_length(operand) == 1
         found = self._find_register(operand) if isinstance(operand, Name) and is_scalar else None
         return found[0] if found else None
+
+    def mask(self, operand: int, condition: str, decider: int) -> None:
+        """Note that the result ignores one operand, by its position, while a condition on another holds."""
+        first, second = (self.register_of(self.instruction.operands[index]) for index in (operand, decider))
+        self.op.masks += (Mask(-1 if first is None else first, condition, -1 if second is None else second),)
 
     def _check_width(self, name: Name, declared: str, type_: str, wider: bool) -> None:
         have, need = TYPE_BITS[declared], TYPE_BITS[type_]
@@ -376,7 +381,7 @@ class Builder:
     def flush(self) -> None:
         """Add the current statement to the current block."""
         op = self.take_op()
-        if op.code or op.access:
+        if op.code or op.access or op.async_fence:
             self.block.ops.append(op)
 
     def target(self, name: Operand) -> Block:

@@ -68,6 +68,14 @@ class Linear:
     factors: set[int] = field(default_factory=set)
 
 
+class Mask(NamedTuple):
+    """A result ignores the register `operand` while a C condition on the register `decider` holds. -1 is a constant."""
+
+    operand: int
+    condition: str
+    decider: int
+
+
 @dataclass(slots=True, eq=False)
 class Op:
     """C statements. Register n is ``rn``, and ``SITE`` stands for the number that names `source` in a fault."""
@@ -78,11 +86,23 @@ class Op:
     writes: set[int] = field(default_factory=set)
     access: Access | None = None
     fence: Ordering | None = None
+    async_fence: str = ""  # proxy or products
+    masks: tuple[Mask, ...] = ()
     linear: Linear | None = None
     # For a comparison, by register: the result that cannot change again as that register counts up from zero.
     lasts: dict[int, bool] = field(default_factory=dict)
     uniform: bool = False  # cheap, harmless to run early, and the same in all threads of a block if its inputs are
     polls: bool = False  # may see what another thread does meanwhile
+
+    @property
+    def name(self) -> str:
+        """The opcode of its instruction, without modifiers."""
+        return self.source.opcode.partition(".")[0] if self.source else ""
+
+    @property
+    def modifiers(self) -> list[str]:
+        """The rest of that opcode."""
+        return self.source.opcode.split(".")[1:] if self.source else []
 
     @property
     def calls_runtime(self) -> bool:
@@ -159,9 +179,14 @@ class Routine:
     meets_cluster: bool = False
 
     @property
+    def ops(self) -> list[Op]:
+        """The statements and controls of all its blocks."""
+        return [op for block in self.blocks for op in (*block.ops, block.control)]
+
+    @property
     def releases(self) -> bool:
         """Whether it has a fence or a releasing access, and so may hand data over without a barrier."""
-        ops = [op for block in self.blocks for op in block.ops]
+        ops = self.ops
         orderings = [op.access.ordering for op in ops if op.access and op.access.kind != "mbarrier"]
         return any(op.fence for op in ops) or any(ordering and ordering.releases for ordering in orderings)
 

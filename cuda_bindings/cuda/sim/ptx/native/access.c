@@ -101,7 +101,7 @@ char *tenon_access(WHERE, u64 address, u32 size, u32 alignment, u32 flags) {
     } else {
         check(b, t, site, address, size, alignment, flags);
     }
-    if (b->schedule->watch) tenon_observe(b, t, site, pointer, size, flags);
+    if (b->watch) tenon_observe(b, t, site, pointer, size, flags);
     return pointer;
 }
 

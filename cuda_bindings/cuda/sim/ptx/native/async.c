@@ -86,7 +86,7 @@ void tenon_issue(WHERE, const Async *operation) {
     if (barrier) order_signal(b, t, barrier, operation->kind == ASYNC_ARRIVAL);
     if (!launch_of(b)->delays_copies) {
         if (operation->kind == ASYNC_PRODUCT) return;
-        begin_async(b, t, operation->queue, barrier);
+        begin_async(b, t, site, operation->queue, barrier);
         complete(b, t, site, operation);
         return end_async(b);
     }

@@ -83,7 +83,7 @@ Block *create_block(Worker *worker) {
 
 void destroy_block(Block *b) {
     destroy_queues(b);
-    destroy_watch(b->schedule->watch);
+    destroy_watch(b);
     if (b->schedule->mapped_bytes) munmap(b, b->schedule->mapped_bytes);
     else free(b);
 }

@@ -96,7 +96,8 @@ class Launch(ctypes.Structure):
         *_fields(c_uint64, "parameter_bytes access stack_bytes"),
         *_fields(c_uint32 * 3, "grid block cluster"),
         *_fields(c_uint32, "is_explicit_cluster dynamic_shared_bytes cooperative multiprocessors workers"),
-        *_fields(c_uint32, "checks delays_copies shared_array_count"),
+        *_fields(c_uint32, "checks delays_copies shared_array_count taint_slots"),
+        ("taint_steps", c_void_p),
         ("shared_arrays", ctypes.POINTER(c_uint32)),
         ("site_marks", ctypes.POINTER(c_uint8)),
         ("warned", Warned),
@@ -222,6 +223,7 @@ class NativeKernel:
             library = _load_kernel(source)
         self.address = ctypes.addressof(c_char.in_dll(library, "kernel"))
         self.sites, self.shared_arrays = source.sites, source.shared_arrays
+        self.taint_steps, self.taint_slots = source.taint_steps, source.taint_slots
         self.meets_grid = "b->workspace" in source.text
         self.site_marks: dict[object, ctypes.Array[c_uint8]] = {}  # what is suppressed or has warned, by suppressions
         weakref.finalize(self, ctypes.CDLL(None).dlclose, c_void_p(library._handle)).atexit = False

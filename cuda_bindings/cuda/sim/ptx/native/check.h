@@ -13,7 +13,7 @@
 enum { AGENT_THREAD = QUEUE_MBARRIER + 1, AGENT_READS, AGENT_BITS = 3, THREAD_BITS = 10, SITE_BITS = 17 };
 enum { SCOPE_WEAK, SCOPE_CTA, SCOPE_CLUSTER, SCOPE_GPU, SCOPES };
 enum { SITE_SUPPRESSED = 1, SITE_WARNED = 2 };
-enum { PAGE_BYTES = 1 << 10, REGION_BYTES = 1 << 16, CACHED_REGIONS = 64, OPEN_GROUPS = 32 };
+enum { PAGE_BYTES = 1 << 10, REGION_BYTES = 1 << 16, CACHE_BITS = 8, OPEN_GROUPS = 32, OPEN_WORDS = 4096 };
 
 /* A vector clock, as a tree of which equal parts are shared and no part ever changes. NULL knows nothing.
  * A leaf has the times of one warp's agents. Its parent stands for a block, all of which is known before `floor`. */
@@ -56,22 +56,32 @@ typedef struct { Block *b; u64 address; u32 t, before, size; Touch earlier, late
 /* The first three are planes, by fineness. */
 enum { PIECE_CLOCK = 3, PIECE_HANDOVER, PIECE_REGION, PIECE_FOOTPRINT, PIECES };
 
+/* A word of shared memory that any thread but its first reader may read with no more to do than to become its last. */
+typedef struct { u64 address, stamp; Touch *last; u32 first; } OpenWord;
+
 /* What the blocks of one worker share. */
 typedef struct Checker {
     Worker *worker;
     u32 checks, top_level, suspect_count, suspect_capacity;
     Suspect *suspects;
-    Region *cached[CACHED_REGIONS];
+    Region *cached[1 << CACHE_BITS];
     Map regions, handovers;
     struct Slab *slabs;
     u64 slab_used;
     void *spare[PIECES];
+    u64 stamp; /* changes with anything that could close an open word */
+    OpenWord open_words[OPEN_WORDS];
 } Checker;
 
 typedef struct { u32 time, waited, commits, groups[OPEN_GROUPS]; } QueueTimes;
 
+/* A value that a load found unwritten. With a `site` of 0 it is none. */
+typedef struct { u64 address; u32 site; } Taint;
+
 typedef struct {
     View view;
+    Taint *taints; /* NULL until the thread has one */
+    u32 bulk_site, bulk_time, has_fenced_products; /* the first two are of its last bulk store */
     u32 met[32]; /* when the thread was last in a collective with each lane of its warp */
     QueueTimes queues[QUEUE_MBARRIER];
 } Lane;
@@ -80,7 +90,8 @@ typedef struct {
 typedef struct Watch {
     Checker *checker;
     u32 block, now, epoch; /* everything before `epoch` is before the last barrier of the whole block */
-    u32 has_views, has_met, mbarriers;
+    u32 has_views, has_met, mbarriers, has_stored_bulk;
+    u32 proxy_time; /* of the last fence.proxy.async in any thread */
     Touch issuing; /* while an asynchronous operation makes its accesses, all of their touch but the site */
     View common, barriers[BARRIERS];
     Clock *cluster_arrivals;
@@ -89,14 +100,22 @@ typedef struct Watch {
     Lane lanes[];
 } Watch;
 
-INLINE Watch *watch_of(const Block *b) { return b->schedule->watch; }
+INLINE Watch *watch_of(const Block *b) { return b->watch; }
 
 INLINE int orders(const Block *b) { return watch_of(b) && watch_of(b)->checker->checks & CHECKS_OF_ORDER; }
+
+/* Large allocations lie a power of two apart, so the low bits of the region's number would not do. */
+INLINE Region **cached_region(Checker *c, u64 address) {
+    return &c->cached[(u32)(address / REGION_BYTES) * 0x9E3779B1u >> (32 - CACHE_BITS)];
+}
 
 INLINE u32 scope_of(u32 flags) {
     if (!(flags & ACCESS_STRONG)) return SCOPE_WEAK;
     return flags & ACCESS_CTA ? SCOPE_CTA : flags & ACCESS_CLUSTER ? SCOPE_CLUSTER : SCOPE_GPU;
 }
+
+/* Whether an address is in the shared memory that is set aside for cooperative groups. */
+INLINE int is_reserved(const Block *b, u64 address) { return address - (u64)b->shared < launch_of(b)->kernel->reserved_shared_bytes; }
 
 INLINE int is_in_array(const Launch *launch, u64 offset, u32 size) {
     const u32 *array = launch->shared_arrays;
@@ -128,6 +147,8 @@ INTERNAL u32 known_time(const Checker *c, const Clock *clock, u32 block, u32 age
 INTERNAL void reset_order(Block *b);
 INTERNAL View *own_view(Block *b, u32 t);
 INTERNAL int has_heard_of(Block *b, u32 t, const Touch *earlier, int is_read);
+INTERNAL int has_observed(Block *b, u32 t, const Touch *earlier);
+INTERNAL u32 tick(Block *b);
 INTERNAL int share_scope(const Block *b, u32 block, u32 other, u32 scope);
 INTERNAL void acquire_through(Block *b, u32 t, u64 address, u32 flags);
 INTERNAL void release_through(Block *b, u32 t, u64 address, u32 flags);
@@ -137,6 +158,14 @@ INTERNAL void publish(Block *b, u32 t, Clock **into);
 /* check_written.c */
 INTERNAL u64 *written_bits(u64 base);
 INTERNAL void check_unwritten(WHERE, u64 address, u32 size, u32 flags);
+INTERNAL void report_unwritten(WHERE, u64 address, u32 using_site);
+
+/* check_taints.c */
+INTERNAL void taint_lane(WHERE, u32 lane, u64 address);
+INTERNAL void drop_taints(Block *b);
+
+/* check_async.c */
+INTERNAL void check_bulk_stores(Block *b);
 
 /* check_races.c */
 INTERNAL void settle_suspects(Checker *c);

@@ -12,9 +12,14 @@ static const Handover *mbarrier_agent(Block *b, const u64 *barrier) {
 }
 
 /* Until `end_async`, the block's accesses are those of an operation in one of thread t's queues. */
-void begin_async(Block *b, u32 t, u32 queue, const u64 *barrier) {
+void begin_async(WHERE, u32 queue, const u64 *barrier) {
     if (!orders(b)) return;
     Watch *w = watch_of(b);
+    Lane *lane = &w->lanes[t];
+    if (w->checker->checks & CHECK_ASYNC) {
+        if (queue == QUEUE_BULK) lane->bulk_site = site, lane->bulk_time = lane->queues[queue].time, w->has_stored_bulk = 1;
+        if (queue == QUEUE_PRODUCTS && !lane->has_fenced_products) fail_check(b, t, site, &(Fault){.kind = "product fence"});
+    }
     const Handover *handover = barrier ? mbarrier_agent(b, barrier) : NULL;
     /* The check of shared memory alone says nothing of waits, so to it a thread's copies are the thread's own. */
     int is_apart = queue == QUEUE_PRODUCTS || w->checker->checks & (CHECK_RACE | CHECK_ASYNC);
@@ -22,7 +27,7 @@ void begin_async(Block *b, u32 t, u32 queue, const u64 *barrier) {
         u32 owner = watch_of(owner_of(b, (u64)barrier))->block;
         w->issuing = (Touch){owner, handover->phases, handover->agent - 1, QUEUE_MBARRIER};
     } else if (!barrier && is_apart) {
-        w->issuing = (Touch){w->block, w->lanes[t].queues[queue].time, t, queue};
+        w->issuing = (Touch){w->block, lane->queues[queue].time, t, queue};
     }
 }
 
@@ -74,9 +79,26 @@ void order_await(Block *b, u32 t, u32 queue, u32 newest) {
     learn_time(w->checker, &own_view(b, t)->known, w->block, queue, issuer, time, 0);
 }
 
-/* The target of a wgmma is registers. Each that can hold one has the time from which it may be used, or 0. */
+/* The block has ended, and with it its claim to the shared memory that a bulk store may still be reading. */
+void check_bulk_stores(Block *b) {
+    Watch *w = watch_of(b);
+    for (u32 t = 0; w->has_stored_bulk && t < b->schedule->threads; t++) {
+        Lane *lane = &w->lanes[t];
+        if (lane->bulk_site && lane->bulk_time >= lane->queues[QUEUE_BULK].waited)
+            warn(b, t, lane->bulk_site, &(Fault){.kind = "bulk exit"});
+        lane->bulk_site = 0;
+    }
+    w->has_stored_bulk = 0;
+}
+
+void tenon_fence_proxy(Block *b, u32 t) { watch_of(b)->proxy_time = tick(b); }
+
+void tenon_fence_products(Block *b, u32 t) { watch_of(b)->lanes[t].has_fenced_products = 1; }
+
+/* emit/products.py describes the times of registers. */
 u32 tenon_product_time(Block *b, u32 t) { return watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].time + 1; }
 
-void tenon_use_product(WHERE, u32 time) {
-    if (time > watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].waited) fail_check(b, t, site, &(Fault){.kind = "product"});
+void tenon_use_product(WHERE, u32 time, u32 is_result) {
+    if (time > watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].waited)
+        fail_check(b, t, site, &(Fault){.kind = is_result ? "product" : "factor"});
 }

@@ -6,7 +6,8 @@
  */
 #include "check.h"
 
-static u32 tick(Block *b) {
+u32 tick(Block *b) {
+    watch_of(b)->checker->stamp++;
     if (!++watch_of(b)->now) tenon_fault(b, 0, 0, "clock");
     return watch_of(b)->now;
 }
@@ -69,6 +70,16 @@ int has_heard_of(Block *b, u32 t, const Touch *earlier, int is_read) {
         if (earlier->time < known_time(w->checker, clocks[i], earlier->block, earlier->agent, earlier->thread)) return 1;
         if (is_read && earlier->time < known_time(w->checker, clocks[i], earlier->block, AGENT_READS, earlier->thread))
             return 1;
+    }
+    return 0;
+}
+
+/* Whether it would happen before, had the thread or its block made a fence after the strong reads so far. */
+int has_observed(Block *b, u32 t, const Touch *earlier) {
+    const Watch *w = watch_of(b);
+    for (u32 s = 0; s < 2 * (SCOPES - 1); s++) {
+        const Clock *clock = (s % 2 ? &w->common : &w->lanes[t].view)->observed[s / 2];
+        if (earlier->time < known_time(w->checker, clock, earlier->block, earlier->agent, earlier->thread)) return 1;
     }
     return 0;
 }

@@ -11,16 +11,18 @@ static void report_race(Block *b, const char *kind, u64 address, const Touch *ea
     const Block *owner = owner_of(b, address);
     int is_async = earlier->agent != AGENT_THREAD;
     u32 wanted = CHECK_RACE | (is_async ? CHECK_ASYNC : 0) | (owner && !is_async ? CHECK_SHARED_RACE : 0);
+    if (!strcmp(kind, "proxy")) wanted = CHECK_ASYNC;
     if (!(launch->checks & wanted) || is_excused(b, later->site, address) || is_excused(b, earlier->site, address)) return;
+    /* Cooperative groups have all lanes write one value to one place. */
+    if (!strcmp(kind, "same value") && is_reserved(b, address)) return;
     Fault fault = {.kind = kind, .address = address - (owner ? (u64)owner->shared : 0), .size = 1};
     fault.flags = fault_flags(later, writes) | (owner ? SPACE_SHARED : SPACE_GLOBAL);
     fault.other_site = earlier->site, fault.other_thread = earlier->thread, fault.other_flags = fault_flags(earlier, wrote);
     place_of_block(b, earlier->block, fault.other_block);
-    if (!strcmp(kind, "same value")) {
-        if (!(owner && launch->checks & CHECK_SHARED_RACE)) return warn(b, t, later->site, &fault);
-        fault.kind = "race";
-    }
-    fail_check(b, t, later->site, &fault);
+    if (!strcmp(kind, "same value") && owner && launch->checks & CHECK_SHARED_RACE) fault.kind = "race";
+    if (!strcmp(fault.kind, "race") && has_observed(b, t, earlier)) fault.kind = "no acquire";
+    int is_warning = !strcmp(fault.kind, "same value") || !strcmp(fault.kind, "volatile");
+    (is_warning ? warn : fail_check)(b, t, later->site, &fault);
 }
 
 /* Called once the writes have been made, and before anything else is written. */
@@ -48,17 +50,43 @@ INLINE int is_plainly_ordered(const Watch *w, u32 t, const Touch *earlier) {
     return earlier->agent == AGENT_THREAD && (earlier->time < w->epoch || earlier->thread == t);
 }
 
+INLINE int knows_of_others(const Watch *w) { return w->has_views | w->has_met || w->common.known; }
+
 INLINE int is_ordered(Block *b, const Watch *w, u32 t, const Touch *earlier, int is_read) {
     if (is_plainly_ordered(w, t, earlier)) return 1;
-    return (w->has_views | w->has_met || w->common.known) && has_heard_of(b, t, earlier, is_read);
+    return knows_of_others(w) && has_heard_of(b, t, earlier, is_read);
+}
+
+/* Volatile accesses never race in PTX's sense. But data that is read so is still stale unless a fence came before its
+ * flag, and where there is no flag the kernel counts on its threads running in step. */
+static const char *volatile_hazard(Block *b, u32 t, const Touch *earlier) {
+    if (!(launch_of(b)->checks & CHECK_RACE) || has_observed(b, t, earlier)) return NULL;
+    int in_warp = earlier->block == watch_of(b)->block && earlier->thread / 32 == t / 32;
+    return launch_of(b)->kernel->reads_flags && !in_warp ? "race" : "volatile";
 }
 
 /* Two strong accesses do not race if the scope of each includes the other's thread. */
 static __attribute__((noinline)) void conflict(Block *b, u32 t, u64 address, u32 size, const Touch *earlier, u32 wrote,
                                                Touch later, u32 writes) {
-    if (share_scope(b, earlier->block, later.block, MIN(earlier->scope, later.scope))) return;
-    if (wrote && writes) add_suspect(watch_of(b)->checker, (Suspect){b, address, t, 0, size, *earlier, later});
-    else report_race(b, "race", address, earlier, wrote, &later, writes, t);
+    const Site *sites = launch_of(b)->kernel->sites;
+    u32 roles = 1 << sites[earlier->site].role | 1 << sites[later.site].role;
+    if (share_scope(b, earlier->block, later.block, MIN(earlier->scope, later.scope))) {
+        const char *kind = roles >> ROLE_VOLATILE_DATA & 1 ? volatile_hazard(b, t, earlier) : NULL;
+        if (kind) report_race(b, kind, address, earlier, wrote, &later, writes, t);
+    } else if (wrote && writes && !(roles >> ROLE_ATOMIC & 1)) {
+        add_suspect(watch_of(b)->checker, (Suspect){b, address, t, 0, size, *earlier, later});
+    } else {
+        int both_strong = earlier->scope && later.scope;
+        report_race(b, both_strong ? "scope" : "race", address, earlier, wrote, &later, writes, t);
+    }
+}
+
+/* Bulk copies and wgmma see a thread's writes to shared memory only through a proxy fence. */
+static void check_proxy(Block *b, u32 t, const Page *page, u64 address, u32 shift, const Touch *touch) {
+    const Touch *write = page->planes[LAST_WRITE] + (address % PAGE_BYTES >> shift);
+    if (page->planes[LAST_WRITE] && write->block == b->watch->block && write->agent == AGENT_THREAD &&
+        write->time >= b->watch->proxy_time)
+        report_race(b, "proxy", address, write, 1, touch, 0, t);
 }
 
 INLINE Touch *plane_of(Checker *c, Page *page, u32 plane) {
@@ -75,7 +103,7 @@ static COLD void refine(Checker *c, Page *page, u32 fineness) {
         for (u32 i = 0; i < PAGE_BYTES / 4 << fineness; i++) page->planes[plane][i] = coarse[i >> (fineness - page->fineness)];
         give_piece(c, page->fineness, coarse);
     }
-    page->fineness = fineness;
+    page->fineness = fineness, c->stamp++;
 }
 
 INLINE void touch_cell(Block *b, Watch *w, u32 t, Page *page, u64 address, u32 shift, Touch touch, u32 writes) {
@@ -98,8 +126,8 @@ INLINE void touch_cell(Block *b, Watch *w, u32 t, Page *page, u64 address, u32 s
 }
 
 INLINE Region *region_at(Checker *c, u64 address) {
-    Region *region = c->cached[address / REGION_BYTES % CACHED_REGIONS];
-    return region && region->base == (address & -REGION_BYTES) ? region : find_region(c, address);
+    Region *region = *cached_region(c, address);
+    return region->base == (address & -REGION_BYTES) ? region : find_region(c, address);
 }
 
 INLINE u64 *footprint_of(Checker *c, Region *region, u32 use) {
@@ -119,6 +147,7 @@ void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags) {
     int is_shared = owner_of(b, start) != NULL, is_local = start - (u64)b->locals < b->schedule->threads * b->local_stride;
     if (!is_shared && (is_local || !(checks & CHECKS_OF_GLOBAL))) return;
     if (writes && c->suspect_count) settle_suspects(c);
+    c->stamp += writes & is_shared;
     if (flags & ACCESS_MBARRIER && w->issuing.block) return;
     if (flags & ACCESS_STRONG && !(checks & CHECK_RACE)) { /* only that check is strict about scopes and acquiring */
         flags = (flags & ~(ACCESS_CTA | ACCESS_CLUSTER)) | ACCESS_ACQUIRE;
@@ -141,36 +170,75 @@ void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags) {
         }
         if (!(checks & (is_shared ? CHECKS_OF_ORDER : CHECK_RACE | CHECK_ASYNC))) continue;
         if (page->fineness < fineness) refine(c, page, fineness);
-        for (u32 shift = 2 - page->fineness; at < stop; at += 1 << shift) touch_cell(b, w, t, page, at, shift, touch, writes);
+        for (u32 shift = 2 - page->fineness; at < stop; at += 1 << shift) {
+            touch_cell(b, w, t, page, at, shift, touch, writes);
+            if (w->issuing.block && is_shared && !writes) check_proxy(b, t, page, at, shift, &touch);
+        }
     }
     if (!is_written && checks & (is_shared ? CHECK_INIT | CHECK_BOUNDS : CHECK_INIT))
         check_unwritten(b, t, site, start, size, flags);
     if (hands_over && writes) release_through(b, t, start, flags);
 }
 
-/* The same for the commonest accesses, which are weak and of one word, when races are checked. */
-INLINE void observe_word(WHERE, const char *pointer, u32 flags) {
-    Watch *w = watch_of(b);
-    Checker *c = w->checker;
-    u64 address = (u64)pointer, offset = address % REGION_BYTES, mask = 15ull << offset % 64;
-    u32 writes = !!(flags & ACCESS_WRITE), is_shared = (flags & SPACE_MASK) == SPACE_SHARED;
-    Region *region = c->cached[address / REGION_BYTES % CACHED_REGIONS];
-    if (RARELY(!region || region->base != address - offset || (writes && c->suspect_count)))
-        return tenon_observe(b, t, site, pointer, 4, flags);
-    Page *page = &region->pages[offset / PAGE_BYTES];
-    u64 *written = &region->written[offset / 64], *footprint = region->footprint[writes];
-    if (RARELY(page->fineness || (mask & ~*written && !writes) || (!is_shared && !footprint && c->checks & CHECK_STREAMS)))
-        return tenon_observe(b, t, site, pointer, 4, flags);
-    if (writes && mask & ~*written) {
-        if (!is_shared) __atomic_fetch_or(written, mask, __ATOMIC_RELAXED);
-        else if (is_in_array(launch_of(b), pointer - b->shared, 4)) *written |= mask;
-        else return tenon_observe(b, t, site, pointer, 4, flags);
-    }
-    if (!is_shared && footprint) footprint[offset / 64] |= mask;
-    touch_cell(b, w, t, page, address, 2, touch_by(w, t, site, SCOPE_WEAK), writes);
+/* Whether the writes to a cell are before the block's last barrier, and so before any of its threads. */
+INLINE int is_settled(const Watch *w, const Page *page, u32 cell) {
+    return !page->planes[OTHER_WRITE] && page->planes[LAST_WRITE] && page->planes[LAST_WRITE][cell].time < w->epoch;
 }
 
-void tenon_read_shared(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_SHARED); }
+/* The same for the commonest accesses, which are weak and of one word.
+ * Returns 0 if there is more to do than to note the access. */
+INLINE int note_word(WHERE, u64 address, u32 is_shared, u32 writes) {
+    Watch *w = watch_of(b);
+    Checker *c = w->checker;
+    Region *region = *cached_region(c, address);
+    u64 offset = address % REGION_BYTES, mask = 15ull << offset % 64, cell = offset % PAGE_BYTES / 4;
+    if (RARELY(region->base != address - offset || (writes && c->suspect_count))) return 0;
+    u64 *written = &region->written[offset / 64];
+    if (mask & ~*written) {
+        if (!writes || (is_shared && !is_in_array(launch_of(b), address - (u64)b->shared, 4))) return 0;
+        if (is_shared) *written |= mask;
+        else __atomic_fetch_or(written, mask, __ATOMIC_RELAXED);
+    }
+    if (!is_shared && c->checks & CHECK_STREAMS) {
+        if (RARELY(!region->footprint[writes])) return 0;
+        region->footprint[writes][offset / 64] |= mask;
+    }
+    if (!(c->checks & (is_shared ? CHECKS_OF_ORDER : CHECK_RACE | CHECK_ASYNC))) return 1;
+    const Page *page = &region->pages[offset / PAGE_BYTES];
+    if (RARELY(page->fineness)) return 0;
+#pragma GCC unroll 4
+    for (u32 plane = 0; plane < (writes ? PLANES : FIRST_READ); plane++)
+        if (page->planes[plane] && RARELY(!is_plainly_ordered(w, t, page->planes[plane] + cell))) return 0;
+    Touch *plane = page->planes[writes ? LAST_WRITE : FIRST_READ];
+    if (!writes && plane && !is_plainly_ordered(w, t, plane + cell)) {
+        const Touch *first = plane + cell;
+        int is_recent = first->time == w->now && first->block == w->block && first->agent == AGENT_THREAD;
+        plane = is_recent || !knows_of_others(w) ? page->planes[LAST_READ] : NULL;
+        if (is_shared && is_recent && plane && is_settled(w, page, cell))
+            c->open_words[address / 4 % OPEN_WORDS] = (OpenWord){address, c->stamp, plane + cell, first->thread};
+    }
+    if (RARELY(!plane)) return 0;
+    plane[cell] = touch_by(w, t, site, SCOPE_WEAK);
+    return 1;
+}
+
+INLINE void observe_word(WHERE, const char *pointer, u32 flags) {
+    if (!note_word(b, t, site, (u64)pointer, (flags & SPACE_MASK) == SPACE_SHARED, !!(flags & ACCESS_WRITE)))
+        tenon_observe(b, t, site, pointer, 4, flags);
+}
+
+static __attribute__((noinline)) void read_shared(WHERE, const char *pointer) {
+    observe_word(b, t, site, pointer, SPACE_SHARED);
+}
+
+void tenon_read_shared(WHERE, const char *pointer) {
+    const Watch *w = watch_of(b);
+    const OpenWord *word = &w->checker->open_words[(u64)pointer / 4 % OPEN_WORDS];
+    if (word->address != (u64)pointer || word->stamp != w->checker->stamp || word->first == t)
+        return read_shared(b, t, site, pointer);
+    *word->last = touch_by(w, t, site, SCOPE_WEAK);
+}
+
 void tenon_write_shared(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_SHARED | ACCESS_WRITE); }
 void tenon_read_global(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_GLOBAL); }
 void tenon_write_global(WHERE, const char *pointer) { observe_word(b, t, site, pointer, SPACE_GLOBAL | ACCESS_WRITE); }

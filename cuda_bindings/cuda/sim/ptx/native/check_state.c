@@ -1,11 +1,15 @@
 /* Sets the checks up for each worker and block, and hands what they find to the launch. */
 #include "check.h"
 
+static u64 all_written[REGION_BYTES / 64] = {[0 ... REGION_BYTES / 64 - 1] = ~0ull};
+static Region no_region = {.base = 1};
+
 static Checker *create_checker(Worker *worker) {
     const Grid *grid = worker->grid;
     Checker *c = calloc(1, sizeof *c);
     if (!c) out_of_memory(worker);
     c->worker = worker, c->checks = grid->launch->checks, c->top_level = 2;
+    for (u32 i = 0; i < 1 << CACHE_BITS; i++) c->cached[i] = &no_region;
     u64 keys = MIN(grid->clusters * grid->cluster_blocks, ~0u) << AGENT_BITS;
     while (keys >>= 5) c->top_level++;
     return c;
@@ -27,18 +31,19 @@ void create_watch(Block *b) {
     Schedule *s = b->schedule;
     if (!s->worker->checker) s->worker->checker = create_checker(s->worker);
     u64 lanes = s->threads * sizeof(Lane), times = (u64)s->threads * launch_of(b)->kernel->product_registers * sizeof(u32);
-    if (!(s->watch = calloc(1, sizeof(Watch) + lanes + times))) out_of_memory(s->worker);
-    s->watch->checker = s->worker->checker;
-    b->product_times = (u32 *)(s->watch->lanes + s->threads);
+    if (!(b->watch = calloc(1, sizeof(Watch) + lanes + times))) out_of_memory(s->worker);
+    b->watch->checker = s->worker->checker;
+    b->product_times = (u32 *)(b->watch->lanes + s->threads);
+    if (launch_of(b)->checks & CHECK_BOUNDS) tenon_mark_written((u64)b->shared, b->shared_bytes, 0); /* the gaps */
 }
 
-void destroy_watch(Watch *watch) {
-    if (watch) free(watch->handovers.entries);
-    free(watch);
+void destroy_watch(Block *b) {
+    if (!watch_of(b)) return;
+    drop_taints(b);
+    free(b->watch->handovers.entries), free(b->watch);
 }
 
 Region *find_region(Checker *c, u64 address) {
-    static u64 all_written[REGION_BYTES / 64] = {[0 ... REGION_BYTES / 64 - 1] = ~0ull};
     u64 base = address & -REGION_BYTES;
     Region *region = find_value(&c->regions, base);
     if (!region) {
@@ -47,7 +52,7 @@ Region *find_region(Checker *c, u64 address) {
         region->written = c->checks & (CHECK_INIT | CHECK_BOUNDS) ? written_bits(base) : all_written;
         if (!region->written) out_of_memory(c->worker);
     }
-    return c->cached[address / REGION_BYTES % CACHED_REGIONS] = region;
+    return *cached_region(c, address) = region;
 }
 
 /* Makes memory new again: a block's shared memory, or what device malloc hands out and takes back. */
@@ -71,14 +76,21 @@ void forget_accesses(Block *b, u64 start, u64 size) {
 void begin_checks(Block *b) {
     Watch *w = watch_of(b);
     w->block = 1 + b->ctaid[0] + b->nctaid[0] * (b->ctaid[1] + b->nctaid[1] * b->ctaid[2]);
-    w->first_arrival = 0;
-    memset(b->product_times, 0, (u64)b->schedule->threads * launch_of(b)->kernel->product_registers * sizeof(u32));
+    w->first_arrival = w->proxy_time = 0;
+    const Launch *launch = launch_of(b);
+    for (u32 t = 0; launch->kernel->multiplies && t < b->schedule->threads; t++) w->lanes[t].has_fenced_products = 0;
+    memset(b->product_times, 0, (u64)b->schedule->threads * launch->kernel->product_registers * sizeof(u32));
     reset_order(b);
-    forget_accesses(b, (u64)b->shared, b->shared_bytes);
+    drop_taints(b);
+    if (!(launch->checks & CHECK_BOUNDS)) return forget_accesses(b, (u64)b->shared, b->shared_bytes);
+    for (u32 i = 0; i < launch->shared_array_count; i++)
+        forget_accesses(b, (u64)b->shared + launch->shared_arrays[2 * i], launch->shared_arrays[2 * i + 1]);
 }
 
-void end_checks(Block *b) {
-    if (watch_of(b)) settle_suspects(watch_of(b)->checker);
+void end_turn(Block *b, int has_finished) {
+    if (!watch_of(b)) return;
+    settle_suspects(watch_of(b)->checker);
+    if (has_finished) check_bulk_stores(b);
 }
 
 void place_of_block(const Block *b, u32 block, u32 *ctaid) {
@@ -86,13 +98,10 @@ void place_of_block(const Block *b, u32 block, u32 *ctaid) {
     ctaid[0] = (block - 1) % b->nctaid[0], ctaid[1] = row % b->nctaid[1], ctaid[2] = row / b->nctaid[1];
 }
 
-/* Nothing uses some lanes of wide loads. And in the memory reserved for them, cooperative groups have all lanes write
- * one value to one place. */
+/* Nothing uses some lanes of wide loads. */
 int is_excused(const Block *b, u32 site, u64 address) {
-    const Kernel *kernel = launch_of(b)->kernel;
-    const Site *row = &kernel->sites[site];
-    return address - (u64)b->shared < kernel->reserved_shared_bytes ||
-           (row->unused && row->unused >> (address & (row->alignment - 1)) & 1);
+    const Site *row = &launch_of(b)->kernel->sites[site];
+    return row->unused && row->unused >> (address & (row->alignment - 1)) & 1;
 }
 
 static int is_marked(const Block *b, u32 site, u32 other_site, u32 marks) {
@@ -113,17 +122,19 @@ void warn(WHERE, Fault *fault) {
     launch_of(b)->warned(fault);
 }
 
-/* The lanes of a warp have arrived at the barrier of the whole block. Only an aligned one must be the same for all. */
-void check_meeting(Block *b, u32 warp, int is_first) {
+/* The lanes of a warp have arrived at a barrier. If it is aligned, it must be one instruction for all of them, and for
+ * __syncthreads() in all the block. */
+void check_meeting(Block *b, u32 warp, int joins_block, int is_first) {
     const Launch *launch = launch_of(b);
     if (!(launch->checks & CHECK_SYNC)) return;
     Watch *w = watch_of(b);
-    if (is_first) w->first_arrival = 0;
+    u32 in_warp = 0, *arrival = joins_block ? &w->first_arrival : &in_warp;
+    if (is_first) *arrival = 0;
     EACH_BIT(lane, b->schedule->warps[warp].alive) {
         u32 t = 32 * warp + lane, site = launch->kernel->points[b->state[t]].site;
-        if (!launch->kernel->sites[site].is_aligned) continue;
-        if (!w->first_arrival) w->first_arrival = t + 1;
-        u32 first = w->first_arrival - 1, other_site = launch->kernel->points[b->state[first]].site;
+        if (launch->kernel->sites[site].role != ROLE_ALIGNED_BARRIER) continue;
+        if (!*arrival) *arrival = t + 1;
+        u32 first = *arrival - 1, other_site = launch->kernel->points[b->state[first]].site;
         if (site != other_site) fail_check(b, t, site, &(Fault){.kind = "sync", .other_thread = first, .other_site = other_site});
     }
 }

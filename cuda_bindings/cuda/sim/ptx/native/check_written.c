@@ -58,28 +58,42 @@ static int any_written(u64 start, u64 end) {
     return start < end;
 }
 
-/* Loads that only move their bytes may include padding, so for them it is enough that some of the object is written.
- * What the run-time library reads is a row or a tile of such objects. */
-static int reads_unwritten(const Site *row, u64 address, u32 size, u64 *found) {
-    if (!row->size) {
-        for (*found = address; *found < address + size; *found += WIDEST_ELEMENT)
-            if (!any_written(*found, MIN(*found + WIDEST_ELEMENT, address + size))) return 1;
-        return 0;
+void report_unwritten(WHERE, u64 address, u32 using_site) {
+    const Block *owner = owner_of(b, address);
+    Fault fault = {.kind = "unwritten", .address = address - (owner ? (u64)owner->shared : 0), .size = 1};
+    fault.flags = owner ? SPACE_SHARED : SPACE_GLOBAL, fault.other_site = using_site;
+    fail_check(b, t, site, &fault);
+}
+
+/* What the run-time library reads is a row or a tile of objects, which may have padding. ldmatrix deals them out to the
+ * whole warp. */
+static void read_row(WHERE, u64 address, u32 size) {
+    for (u64 at = address; at < address + size; at += WIDEST_ELEMENT) {
+        if (any_written(at, MIN(at + WIDEST_ELEMENT, address + size))) continue;
+        if (!launch_of(b)->kernel->sites[site].mailbox) return report_unwritten(b, t, site, at, 0);
+        for (u32 lane = 0; lane < 32; lane++) taint_lane(b, t / 32 * 32 + lane, site, 0, at);
     }
-    EACH_BIT(byte, row->computed)
-        if (!is_written(*found = address + byte)) return 1;
-    return *found = address, !any_written(address - row->before, address + size + row->after);
+}
+
+/* Bytes that a load only moves may be padding, so for them it is enough that some of the object is written. */
+static void read_lanes(WHERE, u64 address, u32 size) {
+    const Site *row = &launch_of(b)->kernel->sites[site];
+    int is_blank = !any_written(address - row->before, address + size + row->after);
+    if (!row->mailbox) return is_blank ? report_unwritten(b, t, site, address, 0) : (void)0;
+    for (u32 byte = size; byte--;)
+        if (is_blank || (row->computed >> byte & 1 && !is_written(address + byte)))
+            taint_lane(b, t, site, byte * row->lanes / row->alignment, address + byte);
 }
 
 /* For an access of which some byte's bit is clear. */
 void check_unwritten(WHERE, u64 address, u32 size, u32 flags) {
     const Launch *launch = launch_of(b);
     const Block *owner = owner_of(b, address);
-    u64 origin = owner ? (u64)owner->shared : 0, found;
-    Fault fault = {.kind = "unwritten", .address = address - origin, .size = size};
-    fault.flags = (flags & ~SPACE_MASK) | (owner ? SPACE_SHARED : SPACE_GLOBAL);
-    if (owner && !is_in_array(launch, address - origin, size))
-        return fault.kind = "between", fail_check(b, t, site, &fault);
+    u64 origin = owner ? (u64)owner->shared : 0;
+    if (owner && !is_in_array(launch, address - origin, size)) {
+        Fault fault = {"between", address - origin, size, .flags = (flags & ~SPACE_MASK) | SPACE_SHARED};
+        return fail_check(b, t, site, &fault);
+    }
     int reads = !(flags & ACCESS_WRITE) || flags & ACCESS_UPDATE;
     if (reads && !owner) {
         Range range;
@@ -90,10 +104,7 @@ void check_unwritten(WHERE, u64 address, u32 size, u32 flags) {
             return tenon_mark_written(start, end - start, 1);
         }
     }
-    if (reads && launch->checks & CHECK_INIT && !is_excused(b, site, address) &&
-        reads_unwritten(&launch->kernel->sites[site], address, size, &found)) {
-        fault.address = found - origin, fault.size = 1;
-        fail_check(b, t, site, &fault);
-    }
+    if (reads && launch->checks & CHECK_INIT && address - origin >= launch->kernel->reserved_shared_bytes)
+        (launch->kernel->sites[site].size ? read_lanes : read_row)(b, t, site, address, size);
     if (flags & ACCESS_WRITE || !(launch->checks & CHECK_INIT)) tenon_mark_written(address, size, 1);
 }

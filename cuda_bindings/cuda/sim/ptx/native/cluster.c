@@ -95,7 +95,7 @@ Progress advance_cluster(Cluster *cluster) {
     u32 stuck = 0;
     EACH_BIT(rank, cluster->running) {
         Progress progress = advance_block(cluster->blocks[rank]);
-        end_checks(cluster->blocks[rank]);
+        end_turn(cluster->blocks[rank], progress == FINISHED);
         stuck |= (u32)(progress == STUCK) << rank;
         if (progress != FINISHED) continue;
         cluster->running &= ~(1u << rank);

@@ -96,7 +96,7 @@ void tenon_free(WHERE, u64 address) {
     Heap *heap = launch_of(b)->heap;
     if (!address) return;
     Range range;
-    if (heap && b->schedule->watch && find_range(heap->space, address, &range) && range.owner)
+    if (heap && b->watch && find_range(heap->space, address, &range) && range.owner)
         forget_accesses(b, range.start, range.size);
     if (!heap || !free_block(heap, address)) raise_fault(b, t, site, &(Fault){.kind = "free", .address = address});
     forget_ranges(0);

@@ -55,6 +55,7 @@ enum { ACCESS_WRITE = 4, ACCESS_STRONG = 8, ACCESS_RELEASE = 16, ACCESS_MBARRIER
 /* Only the optional checks tell these apart. An update depends on what was there, and the scope is else the GPU. */
 enum { ACCESS_ACQUIRE = 64, ACCESS_ATOMIC = 128, ACCESS_UPDATE = 256, ACCESS_CTA = 512, ACCESS_CLUSTER = 1024 };
 enum { ACCESS_ASYNC = 2048 };
+enum { ROLE_NONE, ROLE_ALIGNED_BARRIER, ROLE_ATOMIC, ROLE_VOLATILE, ROLE_VOLATILE_DATA };
 enum { ROUND_RN, ROUND_RZ, ROUND_RM, ROUND_RP, ROUND_RNA };
 enum { DIRECTED_ADD, DIRECTED_MUL, DIRECTED_FMA, DIRECTED_DIV, DIRECTED_SQRT };
 enum {
@@ -77,12 +78,12 @@ typedef struct Block Block;
 typedef struct { void (*run)(Block *, u64 first, u64 end); u8 wait, operation; u32 site; } Point;
 
 /* An instruction that can fault. A memory access is checked together with the `followers` after it.
- * The rest is for the optional checks: emit/observers.py describes it. */
+ * The rest is for the optional checks: emit/loads.py and emit/taints.py describe it. */
 typedef struct {
     u32 offset;
     u8 alignment, size, flags, followers;
-    u32 unused, computed;
-    u8 before, after, is_aligned;
+    u32 unused, computed, mailbox;
+    u8 before, after, lanes, role;
 } Site;
 
 /* The addresses that a site may use without asking again: `count` aligned ones, from `low`. */
@@ -140,12 +141,12 @@ typedef struct {
     u32 frame_bytes, lockstep_bytes, local_bytes, local_alignment, shared_bytes, reserved_shared_bytes;
     u32 product_registers;
     u64 callee_frame_bytes, callee_local_bytes;
-    u8 suspends, grows_stack, loops, multiplies, meets_cluster;
+    u8 suspends, grows_stack, loops, multiplies, meets_cluster, reads_flags;
 } Kernel;
 
 struct Block {
     u32 ctaid[3], ntid[3], nctaid[3], is_linear, nsmid, smid, dynamic_shared_bytes;
-    u32 cluster_shape[3], cluster_blocks, rank, is_explicit_cluster;
+    u32 cluster_shape[3], cluster_blocks, rank, is_explicit_cluster, has_taints;
     const u32 *tid[3];
     const char *parameters;
     const u64 *symbols;
@@ -158,6 +159,7 @@ struct Block {
     Fragments *fragments;
     const volatile int *attention;
     struct Schedule *schedule;
+    struct Watch *watch; /* NULL unless checks are asked for */
     Window windows[];
 };
 
@@ -176,7 +178,10 @@ void tenon_read_global(WHERE, const char *pointer);
 void tenon_write_global(WHERE, const char *pointer);
 void tenon_fence(Block *b, u32 t, u32 flags);
 u32 tenon_product_time(Block *b, u32 t);
-void tenon_use_product(WHERE, u32 time);
+void tenon_use_product(WHERE, u32 time, u32 is_result);
+void tenon_fence_proxy(Block *b, u32 t);
+void tenon_fence_products(Block *b, u32 t);
+COLD void tenon_follow_taints(Block *b, u32 t, u32 first, u32 end, u32 conditions);
 u64 tenon_constant(Block *b, u64 address);
 int tenon_is_constant(Block *b, u64 address);
 u32 tenon_callee(WHERE, u64 address, u32 signature);

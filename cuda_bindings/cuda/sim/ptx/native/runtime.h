@@ -84,7 +84,8 @@ typedef struct { /* ctypes */
     u64 parameter_bytes, access, stack_bytes;
     u32 grid[3], block[3], cluster[3], is_explicit_cluster;
     u32 dynamic_shared_bytes, cooperative, multiprocessors, workers, checks, delays_copies;
-    u32 shared_array_count;
+    u32 shared_array_count, taint_slots;
+    const u32 *taint_steps;
     const u32 *shared_arrays; /* the offset and size of each */
     u8 *site_marks;
     void (*warned)(const Fault *fault);
@@ -139,7 +140,6 @@ typedef struct Schedule {
     Range recent[RECENT];
     u32 next_recent;
     Texture textures[RECENT];
-    struct Watch *watch; /* NULL unless checks are asked for */
     struct Queues *queues; /* NULL unless asynchronous operations have been delayed */
     u64 mapped_bytes;
 } Schedule;
@@ -196,12 +196,12 @@ INTERNAL void move_matrices(Block *b, u32 first, const Point *point);
 
 /* check_*.c. All but `create_watch` and `begin_checks` do nothing in a launch without checks. */
 INTERNAL void create_watch(Block *b);
-INTERNAL void destroy_watch(struct Watch *watch);
+INTERNAL void destroy_watch(Block *b);
 INTERNAL void destroy_checker(struct Checker *checker);
 INTERNAL void begin_checks(Block *b);
-INTERNAL void end_checks(Block *b);
+INTERNAL void end_turn(Block *b, int has_finished);
 INTERNAL void forget_accesses(Block *b, u64 start, u64 size);
-INTERNAL void check_meeting(Block *b, u32 warp, int is_first);
+INTERNAL void check_meeting(Block *b, u32 warp, int joins_block, int is_first);
 INTERNAL void order_block(Block *b);
 INTERNAL void order_lanes(Block *b, u32 first, u32 lanes);
 INTERNAL void order_reads(Block *b, u32 first, u32 lanes);
@@ -209,7 +209,7 @@ INTERNAL void order_arrival(Block *b, u32 barrier, u32 warp);
 INTERNAL void order_release(Block *b, u32 barrier, u32 warps);
 INTERNAL void order_cluster_arrival(Block *b, u32 t);
 INTERNAL void order_cluster_wait(Block *b, u32 t);
-INTERNAL void begin_async(Block *b, u32 t, u32 queue, const u64 *barrier);
+INTERNAL void begin_async(WHERE, u32 queue, const u64 *barrier);
 INTERNAL void end_async(Block *b);
 INTERNAL void order_signal(Block *b, u32 t, const u64 *barrier, int covers_copies);
 INTERNAL void order_phase(Block *b, const u64 *barrier);

@@ -14,7 +14,7 @@ void tenon_set_states(Block *b, u32 first, u32 end, u32 state) {
 }
 
 void start_block(Block *b) {
-    if (b->schedule->watch) begin_checks(b);
+    if (b->watch) begin_checks(b);
     memset(b->shared, FRESH_BYTE, b->shared_bytes);
     b->schedule->converged = 1;
     const Kernel *kernel = launch_of(b)->kernel;
@@ -147,7 +147,7 @@ static void arrive(Block *b, u32 w) {
     if (number >= BARRIERS || expected % 32)
         raise_fault(b, t, point->site, &(Fault){.kind = "barrier", .address = number, .size = expected});
     Barrier *barrier = &s->barriers[number];
-    if (!number && !expected) check_meeting(b, w, !barrier->arrived);
+    check_meeting(b, w, !number && !expected, !barrier->arrived);
     barrier->expected = expected;
     barrier->arrived += 32;
     order_arrival(b, number, w);
@@ -169,7 +169,7 @@ static void meet_warpgroup(Block *b, u32 w) {
     if (!waiting) return;
     u32 site = point_of(b, t)->site;
     if (waiting != WARPGROUP || !all_equal(b->state + first, WARPGROUP)) tenon_fault(b, t, site, "partial warpgroup");
-    begin_async(b, first, QUEUE_PRODUCTS, NULL);
+    begin_async(b, first, site, QUEUE_PRODUCTS, NULL);
     multiply(b, first, site);
     end_async(b);
     for (u32 i = 0; i < count; i++) warps[i].ready = warps[i].at_group, warps[i].at_group = 0;

@@ -96,7 +96,7 @@ def simplify(routine: Routine) -> None:
 
 def find_padding(routine: Routine) -> None:
     """Excuse the unused last lanes of vector loads from checks. The compiler rounds three loads up to one of four."""
-    ops = [op for block in routine.blocks for op in (*block.ops, block.control)]
+    ops = routine.ops
     loads = [op.access for op in ops if op.access and op.access.lanes]
     read = set().union(*(op.reads for op in ops)) if loads else set()
     for access in loads:
@@ -106,7 +106,7 @@ def find_padding(routine: Routine) -> None:
 
 def has_polls(routine: Routine) -> bool:
     """Return whether a routine may itself notice what other threads do. An unread atomic result does not count."""
-    ops = [op for block in routine.blocks for op in (*block.ops, block.control)]
+    ops = routine.ops
     polling = [op for op in ops if op.polls]
     if polling:
         read = set().union(*(op.reads for op in ops))

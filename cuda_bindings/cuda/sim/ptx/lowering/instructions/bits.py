@@ -51,7 +51,11 @@ def _move(b: Builder, opcode: str) -> None:
 @translates("and or xor", uniform=True)
 def _logic(b: Builder, opcode: str) -> None:
     type_ = b.choice((*BITS, "pred"))
-    b.result(type_, {"and": " & ", "or": " | ", "xor": " ^ "}[opcode].join(b.sources(type_, type_)))
+    sources = b.sources(type_, type_)
+    if type_ == "pred" and opcode != "xor":
+        for decider, source in enumerate(sources, 1):
+            b.mask(3 - decider, "!" * (opcode == "and") + source, decider)
+    b.result(type_, {"and": " & ", "or": " | ", "xor": " ^ "}[opcode].join(sources))
 
 
 @translates("not cnot", uniform=True)

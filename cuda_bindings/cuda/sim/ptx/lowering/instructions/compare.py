@@ -77,6 +77,8 @@ def _set(b: Builder, opcode: str) -> None:
 def _select(b: Builder, opcode: str) -> None:
     type_ = b.choice(_VALUES)
     x, y, condition = b.sources(type_, type_, "pred")
+    b.mask(1, f"!{condition}", 3)
+    b.mask(2, condition, 3)
     b.result(type_, f"{condition} ? {x} : {y}")
 
 

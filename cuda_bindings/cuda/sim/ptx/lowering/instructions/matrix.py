@@ -226,11 +226,12 @@ def _wgmma(b: Builder, opcode: str) -> None:
 
 @translates("wgmma")
 def _wgmma_order(b: Builder, opcode: str) -> None:
-    """A product's registers are read and written when it is issued, so its fence has nothing to order."""
+    """A product's registers are read and written when it is issued, so only the async check heeds its fence."""
     action = b.choice(("fence", "commit_group", "wait_group"))
     b.choice(("sync",))
     b.flag("aligned")
     if action == "fence":
         b.operands(0)
+        b.op.async_fence = "products"
     else:
         group_operation(b, action, "PRODUCTS")

@@ -179,9 +179,10 @@ def _fence(b: Builder, opcode: str) -> None:
 
 @translates("membar.proxy fence.proxy")
 def _proxy_fence(b: Builder, opcode: str) -> None:
-    """Every way to memory is the same one here."""
+    """Every way to memory is the same one here, so only the async check heeds it."""
     proxy = b.choice(("async", "alias", "async::generic", "tensormap::generic"))
-    b.space(("global", "shared", "cluster"))
+    if b.space(("global", "shared", "cluster")) != "global" and proxy.startswith("async"):
+        b.op.async_fence = "proxy"
     b.option(_RESTRICTIONS)
     names_map = b.ordering("acq_rel", "gpu").order == "acquire" and proxy == "tensormap::generic"
     b.operands(2 * names_map)
