@@ -9,7 +9,7 @@ PEER := build/peer/bin/python
 BUILD_TOOLS := 'setuptools>=77' 'cython>=3.1,<3.4' pyclibrary==0.3.0
 PYTEST := -m pytest -n $(JOBS) --dist loadfile
 
-.PHONY: demo test test-slow test-toolkit test-numba test-clients test-gpu gpu-kit rehearse-gpu-kit
+.PHONY: demo test test-slow test-toolkit test-numba test-triton test-clients test-gpu gpu-kit rehearse-gpu-kit
 .PHONY: wheels test-platforms bench docs lint report references install develop clean
 
 demo: install
@@ -18,11 +18,22 @@ demo: install
 test: develop
 	$(BIN)/python $(PYTEST)
 
-test-slow: develop $(addprefix build/toolkits/13.,1 2 3 4)
+test-slow: develop build/triton $(addprefix build/toolkits/13.,1 2 3 4)
 	$(BIN)/python $(PYTEST) -m slow
 
 test-numba: develop
 	$(BIN)/python -m pytest -m slow -s tests/sim/test_numba.py
+
+# Triton's kernels, for three architectures, with every check on.
+test-triton: develop build/triton
+	for capability in 8.0 9.0 12.0; do \
+	    CUDA_SIM_CAPABILITY=$$capability $(BIN)/python -m pytest -m slow --cuda-sim-check=all \
+	        tests/device/kernels/test_triton.py || exit; \
+	done
+
+build/triton: | $(VENV)/ready
+	$(PIP) --no-deps --upgrade --target $@.partial triton==3.9.0
+	mv $@.partial $@
 
 # Other people's libraries, unmodified, on the simulator: see docs/clients.rst. It needs nvcc, CMake and 6 GB.
 CLIENTS := build/clients
@@ -30,11 +41,13 @@ test-clients: develop $(CLIENTS)/ready
 	$(CLIENTS)/bin/python -m cuda.sim -m pytest $(or $(TESTS),tests/clients)
 
 # It shares the editable install of $(VENV). Installing again would rebuild the tree for the clients' release of CUDA.
+# PyCUDA is compiled here, which needs the headers and a driver to link to.
 $(CLIENTS)/ready: tests/clients/requirements.txt | develop
 	$(PYTHON) -m venv $(CLIENTS)
 	rm -rf $(CLIENTS)/lib/python*/site-packages/*cuda_bindings-*
 	cp -r $(VENV)/lib/python*/site-packages/*cuda_bindings-* $(CLIENTS)/lib/python*/site-packages
-	$(CLIENTS)/bin/python -m pip install --disable-pip-version-check --quiet --requirement $<
+	CXXFLAGS='-O0 -g0' CPATH=$$(echo $(abspath $(VENV))/lib/python*/site-packages/nvidia/cu13/include) \
+	    $(BIN)/python -m cuda.sim --exec $(CLIENTS)/bin/python -m pip install --disable-pip-version-check --quiet --requirement $<
 	touch $@
 
 # Builds a wheel against another toolkit, or for another Python, and tests it: make test-toolkit CUDA=12.9
