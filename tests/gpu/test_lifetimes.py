@@ -42,6 +42,12 @@ def test_thousands_of_interrupts():
         with gpu.Device(0), gpu.Stream():
             gpu.Event().record()
 
+    def looping():
+        with gpu.capture(stream) as graph, graph.while_(gpu.alloc(1, "i4", fill=0)):
+            count[1, 1](total)
+        graph.launch(stream)
+
+    pool = gpu.MemoryPool(1 << 20)
     operations = [
         lambda: count[1, 1, stream](total),
         lambda: count[1, 1, Borrowed()](Foreign(gpu.alloc(1, "i4", fill=0))),
@@ -50,6 +56,9 @@ def test_thousands_of_interrupts():
         two_streams,
         capturing,
         nested_blocks,
+        looping,
+        lambda: gpu.alloc(4, fill=0, pool=pool),
+        lambda: gpu.alloc(4, fill=0, pool=lambda size: Foreign(gpu.alloc(size, "u1"))),
     ]
     for operation in operations:
         operation()
@@ -75,7 +84,7 @@ def test_thousands_of_interrupts():
         gpu.synchronize()
         assert seen[0] == counted
     gpu.Device(0).trim_memory()
-    assert sim.live_allocations() == before
+    assert sim.live_allocations() == before and pool.statistics().used == 0
     assert gpu.current_stream() == gpu.default_stream()
     assert driver.cuCtxPopCurrent()[1] == context and not int(driver.cuCtxGetCurrent()[1])
 

@@ -67,20 +67,24 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    _MODULES = (
-        "errors _execution _memory _kernels._launch _kernels.kernel _kernels.program _kernels.api _textures "
-        "_graphs.graph"
+    # Loaded together, in this order, up to the group that has the name that is asked for.
+    _GROUPS = (
+        ("errors", "_execution", "_memory", "_textures"),
+        ("_kernels._launch", "_kernels.kernel", "_kernels.program", "_kernels.api", "_graphs.graph"),
     )
 
     def __getattr__(name: str) -> object:
         # `python -m cuda.gpu` imports this file first, and must be able to report that the bindings do not load.
         if name not in (*__all__, "errors"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        modules = [importlib.import_module(f".{each}", __name__) for each in _MODULES.split()]
-        exports = {each: next(getattr(module, each) for module in modules if hasattr(module, each)) for each in __all__}
-        globals().update(exports | globals())
-        # Python looks names up more slowly in a module that has this function.
-        globals().pop("__getattr__", None)
+        for group in _GROUPS:
+            for module in [importlib.import_module(f".{each}", __name__) for each in group]:
+                globals().update({each: vars(module)[each] for each in __all__ if each in vars(module)} | globals())
+            if name in globals():
+                break
+        if globals().keys() >= set(__all__):
+            # Python looks names up more slowly in a module that has this function.
+            globals().pop("__getattr__", None)
         return globals()[name]
 
     def __dir__() -> list[str]:
