@@ -82,7 +82,7 @@ def test_the_standard_headers_agree_with_the_hosts(cpp_compiler, tmp_path):
 
 @pytest.mark.parametrize("standard", ["c++11", "c++17"])
 def test_the_c_headers_come_in_any_order_and_beside_cudas(standard):
-    names = [*C_HEADERS, "cuda.h", "cuda_runtime.h", "cuda_fp16.h"]
+    names = [*C_HEADERS, "cuda.h", "cudaTypedefs.h", "cuda_runtime.h", "cuda_fp16.h"]
     np.random.default_rng(len(standard) + int(standard[-1])).shuffle(names)
     source = including(names) + "__global__ void k(const __grid_constant__ CUtensorMap map, uint8_t* out) {}"
     assert gpu.compile(source, f"-std={standard}", arch="sm_90").kernel_names == ["k"]
@@ -110,6 +110,7 @@ def test_a_users_header_of_a_standard_name_wins(tmp_path):
         ("int main() { return 0; }", "", 'compiler="nvcc"'),
         ("int counter; __global__ void k() {}", "", 'compiler="nvcc"'),
         ("#include <iostream>", "", 'compiler="nvcc"'),
+        ("__host__ void f() {}", "", 'compiler="nvcc"'),
         ('__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }', "", "arch='sm_90a'"),
         ('__global__ void k() { asm volatile("setmaxnreg.inc.sync.aligned.u32 64;"); }', "", "arch='sm_90a'"),
         ("__global__ void a() {} __global__ void b() { a<<<1, 1>>>(); }", "", "cudadevrt"),

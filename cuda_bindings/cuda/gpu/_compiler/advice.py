@@ -11,7 +11,7 @@ _DEVICE_RUNTIME = (
 )
 # The compiler that each is for, if only one; what the log says; and the remedy. The first that fits is given.
 _REMEDIES = (
-    ("nvrtc", r"considered a host (function|variable)|explicitly annotated as a __host__ function", _TRY_NVCC),
+    ("nvrtc", r"considered a host (function|variable)|(marked|annotated) as a __host__ function", _TRY_NVCC),
     (
         "",
         r"'(wgmma|setmaxnreg)\b.*not supported on \.target|requires \.target sm_90a",

@@ -3,3 +3,7 @@
 #include "cuda_runtime.h"
 #include "stdint.h"
 #include <tenon_toolkit_cuda.h>
+
+// Other headers use it for pointers to functions.
+#undef CUDAAPI
+#define CUDAAPI
