@@ -24,10 +24,10 @@ cdef class Capture:
     """A graph capture in progress."""
 
     def __cinit__(self):
-        self.members, self.held, self.conditions = [], {}, {}
+        self.members, self.kept_alive, self.conditions = [], {}, {}
 
     cdef int hold(self, needed) except -1:
-        self.held[id(needed)] = needed
+        self.kept_alive[id(needed)] = needed
         return 0
 
     cdef int join(self, StreamState stream) except -1:
@@ -71,7 +71,7 @@ cdef class Capture:
         while self.members:
             memberships.pop(self.members.pop(), None)
         captures_by_id.pop(self.id, None)
-        self.held, self.witness = {}, None
+        self.kept_alive, self.witness = {}, None
         return 0
 
 

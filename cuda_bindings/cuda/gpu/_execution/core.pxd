@@ -192,7 +192,7 @@ cdef StreamState borrowed_stream(ContextState context, CUstream handle)
 @cython.final
 cdef class Capture:
     cdef list members
-    cdef dict held
+    cdef dict kept_alive
     cdef uint64_t id
     cdef bint is_body  # of a condition
     cdef bint is_foreign

@@ -68,7 +68,7 @@ cdef int notice_capture(StreamState stream) except -1:
     try:
         with stream.context.current():
             capture.witness = witness_of(stream)
-            keep_with_graph(<cydriver.CUgraph>point.graph, capture.held)
+            keep_with_graph(<cydriver.CUgraph>point.graph, capture.kept_alive)
         capture.enrol(stream, None)
         captures_by_id[capture.id] = capture
         foreign_captures.append(capture)
@@ -94,12 +94,12 @@ cdef StreamHolder witness_of(StreamState stream):
     return witness
 
 
-cdef int keep_with_graph(cydriver.CUgraph graph, dict held) except -1:
-    """Have the driver empty `held` once the graph, its copies and their launches have all gone."""
+cdef int keep_with_graph(cydriver.CUgraph graph, dict kept_alive) except -1:
+    """Have the driver empty `kept_alive` once the graph, its copies and their launches have all gone."""
     global has_callbacks
     cdef cydriver.CUuserObject kept
     cdef CUresult status = cydriver.CUDA_ERROR_UNKNOWN
-    has_callbacks, let_go = True, held.clear
+    has_callbacks, let_go = True, kept_alive.clear
     Py_INCREF(let_go)
     try:
         with nogil:

@@ -48,7 +48,7 @@ cdef class Level:
                 check(status, "cuStreamEndCapture")
                 if capture.is_body:
                     return None
-                recording.keep(self.stream.keeper, list(capture.held.values()))
+                recording.keep(self.stream.keeper, list(capture.kept_alive.values()))
             recording.conditions = capture.conditions
             recording.has_host_steps, recording.has_priorities = capture.has_host_steps, capture.has_priorities
             return recording

@@ -91,7 +91,7 @@ cdef class ConditionBlock:
                 condition.add_node(capture_point(outer).nodes, around.capture.conditions)
                 nodes.continue_after(<uintptr_t>outer.handle, [condition.node])
             body.begin(inner, <CUgraph><uintptr_t>condition.body)
-            body.capture.held, body.capture.conditions = around.capture.held, around.capture.conditions
+            body.capture.kept_alive, body.capture.conditions = around.capture.kept_alive, around.capture.conditions
             divert(outer, body.holder)
         except BaseException:
             draft.abandon_from(self.depth)

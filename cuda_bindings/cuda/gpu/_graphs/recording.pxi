@@ -10,9 +10,9 @@ cdef class Recording(Resource):
     cdef dict conditions
     cdef bint has_host_steps, has_priorities
 
-    cdef int keep(self, Context context, list held) except -1:
-        self.keeper, self.owner, self.context = context, held, context.state
-        self.resources = [each for each in held if isinstance(each, Resource)]
+    cdef int keep(self, Context context, list kept_alive) except -1:
+        self.keeper, self.owner, self.context = context, kept_alive, context.state
+        self.resources = [each for each in kept_alive if isinstance(each, Resource)]
         return 0
 
     cdef list steps(self):
