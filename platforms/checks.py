@@ -64,7 +64,7 @@ def _prepare(platform: Platform, *packages: str) -> tuple[Environment, dict[str,
 def native(platform: Platform, options: Sequence[str]) -> None:
     """Run all the tests on a Python of this machine."""
     ours, variables = _prepare(platform, *_FOR_ALL_TESTS, _CUDA_CORE, *platform.header_wheels())
-    tools.run(ours.python, "-m", "pytest", *options, variables=variables)
+    tools.run(ours.python, "-m", "pytest", "-n", "auto", "--dist", "loadfile", *options, variables=variables)
 
 
 def emulated(platform: Platform, options: Sequence[str]) -> None:

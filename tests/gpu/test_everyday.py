@@ -55,7 +55,7 @@ def test_check_knows_lack_of_memory():
             gpu.check((status, None))
 
 
-@pytest.mark.parametrize("value", [None, (), 0, (0, 1), driver.cuInit, (driver.CUmemorytype(1),)], ids=str)
+@pytest.mark.parametrize("value", [None, (), 0, (0, 1), driver.cuInit, (driver.CUmemorytype(1),)])
 def test_check_takes_only_a_status(value):
     with pytest.raises(TypeError, match="starts with a status"):
         gpu.check(value)

@@ -75,6 +75,18 @@ def test_other_streams_join_by_waiting(saxpy):
     side.synchronize()
 
 
+def test_an_event_is_not_work_that_must_be_joined():
+    main, side, y = gpu.Stream(), gpu.Stream(), gpu.alloc(4, "f4", fill=0)
+    with gpu.capture(main) as graph:
+        side.wait(main)
+        y.fill(3, stream=side)
+        main.wait(side)
+        filled = side.record()
+    graph.launch()
+    filled.synchronize()
+    assert gpu.from_device(y).tolist() == [3] * 4
+
+
 @pytest.mark.parametrize("joins", [False, True])
 def test_every_wrapper_of_a_borrowed_stream_captures(saxpy, joins):
     owner, y = gpu.Stream(), gpu.alloc(4, "f4", fill=0)

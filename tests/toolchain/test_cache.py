@@ -116,16 +116,18 @@ def test_an_interrupt_at_any_line_leaves_a_sound_cache(empty_cache):
             raise KeyboardInterrupt
         return trace
 
+    def traced(key):
+        sys.settrace(trace)
+        use(key)
+
     for line in range(1000):
         countdown = iter(range(line, -1, -1))
-        sys.settrace(trace)
-        try:
-            use(str(line))
+        # Raising from a trace function can leave a thread handling an exception for good.
+        with ThreadPoolExecutor(1) as thread:
+            interrupt = thread.submit(traced, str(line)).exception()
+        if interrupt is None:
             break
-        except KeyboardInterrupt:
-            pass
-        finally:
-            sys.settrace(None)
+        assert isinstance(interrupt, KeyboardInterrupt)
         use(str(line))
         assert sum(entry.stat().st_size for entry in (empty_cache / "bytes").iterdir()) <= 300
     assert 100 < line < 999

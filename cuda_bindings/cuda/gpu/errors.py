@@ -34,6 +34,7 @@ FAULTS = frozenset(
     )
 )
 _LOG_BYTES = 25600  # the most that the driver keeps
+_UNRELATED_ENTRY = re.compile("CUDA_ERROR_|cudaError|warning")
 # By the type of a status: the module that returns it, the function that describes it, and its name for lack of memory.
 _STATUSES = {
     "CUresult": ("driver", "cuGetErrorString", "CUDA_ERROR_OUT_OF_MEMORY"),
@@ -115,9 +116,7 @@ def _logged_reason(status: str) -> str:
     *earlier, last = re.split(r"\n(?=\S)", buffer[:size].decode(errors="replace").rstrip("\0\n"))
     if not re.search(rf"\b{status}\b", last):
         return ""
-    reasons = itertools.takewhile(
-        lambda entry: "CUDA_ERROR_" not in entry and "warning" not in entry, reversed(earlier)
-    )
+    reasons = itertools.takewhile(lambda entry: not _UNRELATED_ENTRY.search(entry), reversed(earlier))
     return "\n".join([*reversed(list(reasons)), last])
 
 

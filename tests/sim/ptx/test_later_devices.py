@@ -65,10 +65,10 @@ KERNEL(const int *in, int *out, unsigned size) {
 }"""
 
 
-def bulk_copies(size):
+def bulk_copies(size, outputs=128):
     values = np.arange(128, dtype=np.int32)
     machine = Machine(to_ptx(BULK, architecture="compute_90"))
-    return machine.run(1, 64, 3 * values, 0 * values, np.uint32(size), race_check=True)[1]
+    return machine.run(1, 64, 3 * values, 0 * values[:outputs], np.uint32(size), race_check=True)[1]
 
 
 def test_memcpy_async_becomes_bulk_copies():
@@ -76,10 +76,13 @@ def test_memcpy_async_becomes_bulk_copies():
     assert_array_equal(bulk_copies(256), [*3 * t[::-1], *192 + 4 * t])
 
 
-@pytest.mark.parametrize(("size", "message"), [(272, "invalid write of 272 bytes"), (24, "multiple of 16")])
-def test_bulk_copies_are_checked(size, message):
+@pytest.mark.parametrize(
+    ("size", "outputs", "message"),
+    [(272, 128, "invalid read of 272 bytes"), (256, 124, "invalid write of 256 bytes"), (24, 128, "multiple of 16")],
+)
+def test_bulk_copies_are_checked(size, outputs, message):
     with pytest.raises(ptx.KernelFault, match=message):
-        bulk_copies(size)
+        bulk_copies(size, outputs)
 
 
 def test_one_lane_of_a_mask_is_elected():

@@ -36,6 +36,7 @@ _REMEDIES = (
         "nvrtc",
         r"(could not|cannot) open source file",
         "Add its folder to include_dirs. CUDA's headers come with nvidia-cuda-runtime and nvidia-cuda-cccl. "
+        "More of the standard library is under <cuda/std/...>. "
         f"If it is the host's, as <vector> and <iostream> are: {_TRY_NVCC}",
     ),
     ("nvcc", r"fatal error: .*: No such file", "Add its folder to include_dirs."),

@@ -24,7 +24,7 @@ cdef class Capture:
     """A graph capture in progress."""
 
     def __cinit__(self):
-        self.members, self.kept_alive, self.conditions = [], {}, {}
+        self.members, self.kept_alive, self.timed_points, self.conditions = [], {}, {}, {}
 
     cdef int hold(self, needed) except -1:
         self.kept_alive[id(needed)] = needed
@@ -71,7 +71,7 @@ cdef class Capture:
         while self.members:
             memberships.pop(self.members.pop(), None)
         captures_by_id.pop(self.id, None)
-        self.kept_alive, self.witness = {}, None
+        self.kept_alive, self.timed_points, self.witness = {}, {}, None
         return 0
 
 

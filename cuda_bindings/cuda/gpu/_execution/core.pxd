@@ -193,6 +193,7 @@ cdef StreamState borrowed_stream(ContextState context, CUstream handle)
 cdef class Capture:
     cdef list members
     cdef dict kept_alive
+    cdef dict timed_points  # for each stream, the marker after its latest timing event
     cdef uint64_t id
     cdef bint is_body  # of a condition
     cdef bint is_foreign

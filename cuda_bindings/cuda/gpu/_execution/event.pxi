@@ -82,9 +82,9 @@ cdef class Event:
     cdef int record_in_graph(self, Marker earlier, StreamState stream) except -1:
         """Record one event that orders the capture's streams, and another that each launch records."""
         cdef Capture capture = stream.capture()
-        cdef Marker marker = stream.mark(), timer = earlier
+        cdef Marker marker, timer = earlier
         if capture.is_body:
-            return self.replace(marker)
+            return self.replace(stream.mark())
         if earlier is not None and earlier.capture is not None:
             timer = earlier.timer
         if timer is None or timer.context is not stream.context:
@@ -95,7 +95,9 @@ cdef class Event:
             with nogil:
                 status = cydriver.cuEventRecordWithFlags(timer.handle, stream.handle, cydriver.CU_EVENT_RECORD_EXTERNAL)
         check(status, "cuEventRecordWithFlags")
+        marker = stream.mark()
         marker.timer = timer
+        capture.timed_points[stream.identity()] = marker
         return self.replace(marker)
 
     @cython.final

@@ -38,11 +38,16 @@ cdef class Level:
         cdef Capture capture = self.capture
         cdef StreamState state = self.holder.state
         cdef Recording recording = Recording.__new__(Recording)
+        cdef Marker point
         self.capture = None
         try:
             if self.outer is not None:
                 divert(self.outer.state, None)
             with state.context.current():
+                # A timing event is a node, which must be joined like work. If a wait fails, so does the end.
+                for point in list(capture.timed_points.values()):
+                    with nogil:
+                        cydriver.cuStreamWaitEvent(state.handle, point.handle, 0)
                 with nogil:
                     status = cydriver.cuStreamEndCapture(state.handle, &recording.handle)
                 check(status, "cuStreamEndCapture")

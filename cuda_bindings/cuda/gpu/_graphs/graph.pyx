@@ -8,7 +8,7 @@ from libc.stdint cimport uint64_t, uintptr_t
 from cuda.bindings cimport cydriver
 from cuda.bindings.cydriver cimport CUgraph
 from cuda.gpu._execution.core cimport (
-    Capture, Context, ContextPart, ContextState, LoadedImage, Resource, Stream, StreamHolder, StreamState,
+    Capture, Context, ContextPart, ContextState, LoadedImage, Marker, Resource, Stream, StreamHolder, StreamState,
     capture_point, check, choose_stream, divert, enter_scope, leave, leave_scope, pause_releases, resume_releases,
     scoped_stream,
 )

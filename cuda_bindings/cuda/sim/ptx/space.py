@@ -39,12 +39,12 @@ class Texture:
     channel_bytes: int = 4
     channels: int = 1
     cubemap: bool = False
-    layered: bool = False
     address_modes: tuple[str, str, str] = ("clamp", "clamp", "clamp")
     linear_filter: bool = False
     normalized_coordinates: bool = False
     read_as_integer: bool = False
     border_color: tuple[float, float, float, float] = (0, 0, 0, 0)
+    layered: bool = False
     mipmaps: Mipmaps = Mipmaps()
 
 

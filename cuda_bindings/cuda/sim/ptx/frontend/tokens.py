@@ -60,11 +60,6 @@ class Tokens:
         self.token = next(self._stream, "")
         return token
 
-    @property
-    def at_new_line(self) -> bool:
-        """Whether the current token starts a line, or there is none."""
-        return self._scanned_line != self.line or not self.token
-
     def error(self, reason: str, line: int | None = None) -> PtxError:
         """Return an error that quotes a line, by default the last one read."""
         line = line or self.line
