@@ -44,6 +44,7 @@ _DEVELOPMENT = [
     "filecheck",
     "furo",
     "hypothesis",
+    "lz4",
     "matplotlib",
     "ml_dtypes",
     "mypy",
@@ -178,7 +179,9 @@ def setup_arguments() -> dict[str, Any]:
         return [wheel for name in names for wheel in release.wheel_requirements(libraries[name], toolkit)]
 
     cccl = f"nvidia-cuda-cccl{'-cu12' * (toolkit < 13000)}=={toolkit // 1000}.*"
-    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "nvfatbin", "runtime"), cccl, "lz4", "numpy>=1.26", "zstandard"]
+    # Python has zstd from 3.14. lz4 has no wheels for its free-threaded build or for 3.15.
+    codecs = [f"{name}; python_version < '3.14'" for name in ("lz4", "zstandard")]
+    everything = [*wheels("nvrtc", "nvjitlink", "nvvm", "nvfatbin", "runtime"), cccl, "numpy>=1.26", *codecs]
     core = "cuda-core==1.2.2" if 13000 <= toolkit < 13050 else "cuda-core==1.3.1"  # which refuses those releases
     demangler = "pycxxfilt; sys_platform == 'win32'"
     return {

@@ -64,6 +64,7 @@ def _prepare(platform: Platform, *packages: str) -> tuple[Environment, dict[str,
 def native(platform: Platform, options: Sequence[str]) -> None:
     """Run all the tests on a Python of this machine."""
     ours, variables = _prepare(platform, *_FOR_ALL_TESTS, _CUDA_CORE, *platform.header_wheels())
+    ours.install("--no-binary=lz4", "lz4")
     tools.run(ours.python, "-m", "pytest", "-n", "auto", "--dist", "loadfile", *options, variables=variables)
 
 

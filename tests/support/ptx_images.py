@@ -2,15 +2,20 @@
 
 import functools
 import struct
+import sys
 
 import lz4.block
-import zstandard
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    import zstandard as zstd
 
 PTX, CUBIN, LTO_IR = 1, 2, 8
 CODECS = {
     "none": (0, bytes),
     "lz4": (0x2000, functools.partial(lz4.block.compress, store_size=False)),
-    "zstd": (0x8000, zstandard.compress),
+    "zstd": (0x8000, zstd.compress),
 }
 
 

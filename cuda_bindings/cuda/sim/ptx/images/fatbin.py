@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import io
 import struct
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
@@ -73,11 +75,12 @@ def _codec(module: str, name: str) -> ModuleType:
 
 
 def _zstd(data: bytes, size: int) -> bytes:
-    zstandard = _codec("zstandard", "zstd")
+    zstd = _codec("compression.zstd" if sys.version_info >= (3, 14) else "zstandard", "zstd")
     try:
         # A stream never takes more room than we ask for, whatever size the frame claims.
-        return bytes(zstandard.ZstdDecompressor().stream_reader(data).read(size))
-    except zstandard.ZstdError as error:
+        with zstd.open(io.BytesIO(data)) as stream:
+            return bytes(stream.read(size))
+    except (zstd.ZstdError, EOFError) as error:
         raise invalid_image(f"a fatbin entry does not decompress: {error}") from None
 
 
