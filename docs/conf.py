@@ -15,7 +15,6 @@ html_theme = "furo"
 html_title = "Tenon"
 html_show_copyright = False
 add_module_names = False
-autodoc_type_aliases = {"TensorMap": "~cuda.gpu.textures.TensorMap"}  # _v2.driver has one too
 toc_object_entries = False  # the reference has thousands
 
 _docs = Path(__file__).parent

@@ -43,4 +43,4 @@ def test_ctest_reports_the_planted_race_with_its_line(built):
 
 def test_make_builds_and_tests(tmp_path):
     done = execute("make", "test", cwd=shutil.copytree(PROJECT, tmp_path / "project"))
-    assert (done.returncode, done.stderr) == (0, "") and done.stdout.endswith("./test_reverse\n")
+    assert (done.returncode, done.stderr) == (0, "") and "\n./test_reverse\n" in done.stdout

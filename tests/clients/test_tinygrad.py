@@ -52,7 +52,7 @@ def test_training_with_the_jit_follows_numpy():
 def test_a_graph_is_updated_for_a_symbolic_size():
     data = np.arange(16, dtype="f4")
     values = on_device(data).realize()
-    total = TinyJit(lambda part: ((part * 2).contiguous().sum() + 1).realize())
+    total = TinyJit(lambda part: ((part * 2).sum().contiguous() + 1).realize())
     for size in range(1, 7):
         assert total(values[: Variable("size", 1, 16).bind(size)]).item() == 2 * data[:size].sum() + 1
 

@@ -169,6 +169,30 @@ def test_a_process_can_exit_with_an_endless_kernel_and_live_objects():
     assert (done.returncode, done.stdout, done.stderr) == (0, "freed with status 0\n", "")
 
 
+def exit_with_a_destructor_that_enters_its_context():
+    library, text, popped = ctypes.CDLL("libcuda.so.1"), ctypes.c_char_p(), ctypes.c_void_p(1)
+    start()
+    calls = [
+        (library.cuCtxPushCurrent_v2, ctypes.c_void_p(int(cu.cuCtxGetCurrent()))),
+        (library.cuMemFree_v2, ctypes.c_void_p(upload([0]))),
+        (library.cuCtxPopCurrent_v2, ctypes.byref(popped)),
+        (library.cuCtxSynchronize,),
+        (library.cuGetErrorName, 4, ctypes.byref(text)),
+    ]
+
+    class Buffer:
+        def __del__(self, write=os.write):
+            statuses = [function(*arguments) for function, *arguments in calls]
+            write(1, b"%r %r %s" % (statuses, popped.value, text.value))
+
+    sys.kept = Buffer()
+
+
+def test_after_exit_a_destructor_can_enter_a_context_and_name_an_error():
+    done = run(python_command(exit_with_a_destructor_that_enters_its_context))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "[0, 0, 0, 4, 0] None CUDA_ERROR_DEINITIALIZED", "")
+
+
 @isolated()
 def test_a_forked_child_cannot_use_the_device():
     from cuda.bindings import driver

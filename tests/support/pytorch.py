@@ -1,5 +1,7 @@
 """What must hold with PyTorch both on a GPU and on the simulator, so it uses none of PyTorch's own kernels."""
 
+import gc
+
 import torch
 
 from cuda import gpu
@@ -20,6 +22,8 @@ class CaptureAndAllocator:
         assert y.cpu().tolist() == [6] * 8 and gpu.from_device(clutter[0]).tolist() == [-1] * 8
 
     def test_pytorch_supplies_our_memory(self):
+        gc.collect()
+        gpu.synchronize()  # which lets go of earlier tests' tensors
         before = torch.cuda.memory_allocated()
         array = gpu.alloc(1024, "f4", fill=3, pool=lambda size: torch.empty(size, dtype=torch.uint8, device="cuda"))
         assert torch.cuda.memory_allocated() - before == 4096 and gpu.from_device(array).sum() == 3072

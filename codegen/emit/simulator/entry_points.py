@@ -14,6 +14,16 @@ from .forms import next_forms, versions
 _FOLDER = "cuda/sim/_generated"
 _UNKNOWN = 999  # in every API
 _AFTER_EXIT = {"driver": 4, "runtime": 4, "nvml": 1}  # the status that says the library is not initialised
+# Destructors that run after exit choose a context for what they release, and describe any error. These calls then
+# succeed too, with the output that the C here gives them.
+_FOR_DESTRUCTORS = {
+    "cuCtxPushCurrent": "",
+    "cuCtxPopCurrent": "if (a0) *(word *)a0 = 0; ",
+    "cuCtxSetCurrent": "",
+    "cudaSetDevice": "",
+    "cuGetErrorName": 'if (a1) *(word *)a1 = (word)"CUDA_ERROR_DEINITIALIZED"; ',
+    "cuGetErrorString": 'if (a1) *(word *)a1 = (word)"driver shutting down"; ',
+}
 _SAMPLE_FUNCTIONS = {"driver": "cuInit", "runtime": "cudaFree", "nvml": "nvmlShutdown"}  # each returns a status
 
 # For each scalar code: its C type, and the type and Py_BuildValue code that carry it through `...`.
@@ -86,8 +96,9 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
         passed.append(argument)
         codes += build_code
     returns_status = entry.result in ("i", "I")
+    preset = _FOR_DESTRUCTORS.get(entry.symbol.removesuffix("_v2"))
     if returns_status:
-        fallback = f"{0 if entry.releases else _AFTER_EXIT[abi.model.library]}, {_UNKNOWN}"
+        fallback = f"{0 if entry.releases or preset is not None else _AFTER_EXIT[abi.model.library]}, {_UNKNOWN}"
     else:
         fallback = '(word)"driver shutting down", (word)"unknown error"'
     arguments = ["&library", str(index), f"(Fallback){{{fallback}}}", f'"({codes})"', *passed]
@@ -95,7 +106,7 @@ def _entry_point(index: int, entry: EntryPoint, abi: Abi) -> str:
     head = f"{entry.symbol}({', '.join(declared) or 'void'})"
     if returns_record:
         return f"{entry.result} {head} {{ {entry.result} result = {{0}}; {call}; return result; }}"
-    return f"{'int' if returns_status else 'word'} {head} {{ return {call}; }}"
+    return f"{'int' if returns_status else 'word'} {head} {{ {preset or ''}return {call}; }}"
 
 
 def _tables(abi: Abi, particular: Iterable[str]) -> str:

@@ -45,7 +45,9 @@ int main() {
     std::sort(host.begin(), host.end());
     EXPECT(same(device, host));
 
-    device.erase(thrust::unique(device.begin(), device.end()), device.end());
+    // In place, a block's stores are not ordered after its neighbour's loads, and the race check says so.
+    const thrust::device_vector<int> sorted = device;
+    device.erase(thrust::unique_copy(sorted.begin(), sorted.end(), device.begin()), device.end());
     host.erase(std::unique(host.begin(), host.end()), host.end());
     EXPECT(same(device, host));
 

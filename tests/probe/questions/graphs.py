@@ -125,6 +125,7 @@ MISUSES = {
     "a function of another context": lambda g: add_node(
         g, "KERNEL", func=kernel("bounded"), ctx=foreign(cu.cuCtxGetCurrent), **ONE_THREAD
     ),
+    "a kernel with no blocks": lambda g: add_node(g, "KERNEL", func=loaded("bounded"), **ONE_THREAD | {"gridDimX": 0}),
     "an unknown ownership": lambda g: add_node(g, "GRAPH", graph=graph(), ownership=INVALID),
     "moving a graph twice": lambda g: twice(partial(add_node, graph=graph(), ownership=MOVE), g, "GRAPH"),
     "removing an edge without its data": remove_without_data,

@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, nonecheck=True
+# cython: language_level=3, auto_pickle=False, nonecheck=True, freethreading_compatible=True
 # cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """Graphs: record a sequence of work once, and replay it with one call."""
 

@@ -1,4 +1,5 @@
 # cython: language_level=3, auto_pickle=False, nonecheck=True, boundscheck=False, wraparound=False
+# cython: freethreading_compatible=True
 """The launch path: configuring a launch and starting it. For every error it calls Function."""
 
 cimport cython

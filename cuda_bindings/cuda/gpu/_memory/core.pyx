@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, nonecheck=True
+# cython: language_level=3, auto_pickle=False, nonecheck=True, freethreading_compatible=True
 # cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """Memory and arrays, compiled as one module from a file per concept. It keeps the rules of ``_execution/core.pyx``."""
 

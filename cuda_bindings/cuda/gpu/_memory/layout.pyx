@@ -1,4 +1,5 @@
 # cython: language_level=3, auto_pickle=False, nonecheck=True, overflowcheck=True, binding=False
+# cython: freethreading_compatible=True
 """Shapes and strides: the arithmetic of views. Nothing here touches memory."""
 
 cimport cython

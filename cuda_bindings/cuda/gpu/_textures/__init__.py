@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from .._execution.core import StreamLike
+    from . import tiled
     from .sampled import Surface, Texture
     from .sampling import AddressMode, FilterMode
-    from .tiled import TensorMap
 
 
 def texture(
@@ -64,7 +64,7 @@ def tensor_map(
     l2_promotion: Literal[0, 64, 128, 256] = 0,
     tf32: bool = False,
     load_only: bool = False,
-) -> TensorMap:
+) -> tiled.TensorMap:
     """Describe a CUDA array to the tensor memory accelerator, for a ``const __grid_constant__ CUtensorMap``.
 
     `box` is the shape that one instruction moves, and `steps` skips elements in it. Both are in the order of the

@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, nonecheck=True
+# cython: language_level=3, auto_pickle=False, nonecheck=True, freethreading_compatible=True
 # cython: binding=False, embedsignature=True, embedsignature.format=clinic
 """What textures, surfaces and tensor maps own, and their copies. It keeps the rules of ``_execution/core.pyx``."""
 
