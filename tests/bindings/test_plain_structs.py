@@ -52,7 +52,7 @@ P.from_data(np.zeros((2, 2), nvml.process_info_dtype)); P.from_data(np.zeros(2))
 M.from_data(np.zeros(2, nvml.memory_dtype)); nvml.FieldValue(2)[0].value.ui_val; nvml.HwbcEntry(2).firmware_version.shape
 after(nvml.PciInfo(), "bus_id", "ab")[0]; after(nvml.UnitFanSpeeds(), "fans", nvml.UnitFanInfo(2))
 after(nvml.PlatformInfo_v1(), "ib_guid", [1, 2]); len(after(nvml.BridgeChipHierarchy(), "bridge_chip_info", nvml.BridgeChipInfo(2))[0])
-after(nvml.ProcessDetailList_v1(), "proc_array", nvml.ProcessDetail_v1(2))[0].pid; nvml.ProcessDetailList_v1().proc_array
+after(nvml.ProcessDetailList_v1(), "proc_array", nvml.ProcessDetail_v1(2))[0].pid.shape; nvml.ProcessDetailList_v1().proc_array
 after(driver.LaunchConfig(), "attrs", 77); after(driver.Uuid(), "bytes", b"a" * 16); len(driver.DevResource_v1(2).sm)
 '''.replace("\\n", "; ").split("; ")[:-1]:
     try:

@@ -318,7 +318,7 @@ def test_dimensions_inside_runtime_structs_start_at_one():
 
 
 def test_functions_that_use_the_modules_can_be_sent_to_workers():
-    import cloudpickle
+    cloudpickle = pytest.importorskip("cloudpickle")
 
     assert pickle.loads(cloudpickle.dumps(d)) is d
 

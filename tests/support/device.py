@@ -242,8 +242,13 @@ def held(stream):
 
 def python_command(function, *arguments):
     """Return the command that calls a test module's function in a new process."""
-    code = f"import runpy, inspect; inspect.unwrap(runpy.run_path({function.__code__.co_filename!r})"
-    return [sys.executable, "-c", f"{code}[{function.__name__!r}])(*{arguments!r})"]
+    # Python 3.14t can free the globals of a function that has outlived runpy.run_path.
+    code = f"""
+import importlib.util, inspect
+spec = importlib.util.spec_from_file_location("tested", {function.__code__.co_filename!r})
+spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+inspect.unwrap(module.{function.__name__})(*{arguments!r})"""
+    return [sys.executable, "-c", code]
 
 
 def environment(**settings):

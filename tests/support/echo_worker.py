@@ -45,7 +45,7 @@ def plain(value):
         return [type(value).__name__, value.shape, value.dtype.names or value.dtype.str, content(value)][
             : 4 if value.size else 2
         ]
-    if type(value) is int and 2**44 <= value < 2**47:
+    if type(value) is int and 2**41 <= value < 2**47:
         return "an address"
     if type(value) in (int, float, str, bool, type(None)):
         return repr(value)

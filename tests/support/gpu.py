@@ -92,9 +92,12 @@ def driver_calls():
 def _call_counters():
     """Plan a failure that never comes, for the rest of the process, for each function that cuda.gpu names."""
     from cuda import gpu, sim
+    from cuda.bindings import driver
 
-    sources = (path for path in Path(gpu.__file__).parent.rglob("*") if path.suffix in (".py", ".pyx", ".pxi"))
-    names = {name for path in sources for name in re.findall(r"driver\.(cu[A-Z][a-zA-Z\d]+)", path.read_text("utf-8"))}
+    # A wheel has no Cython source, but its compiled modules hold the name of each function that they import.
+    files = (path for path in Path(gpu.__file__).parent.rglob("*") if path.suffix in (".py", ".so"))
+    words = {word.decode() for path in files for word in re.findall(rb"cu[A-Z][a-zA-Z\d]+", path.read_bytes())}
+    names = words & set(dir(driver))
     stack = contextlib.ExitStack()
     return stack, [stack.enter_context(sim.fail(name, call=10**9)) for name in names - {"cuCtxGetId"}]
 

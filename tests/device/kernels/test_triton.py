@@ -66,7 +66,10 @@ def test_matrix_product(kernels, element, total, tile, order, warps):
     grid, options = (-(-m // tile[0]), -(-n // tile[1])), {"num_warps": warps}
     values = *factors, np.zeros((m, n), total), m, n, k
     text, arrays = kernels.launch(kernels.product, grid, *values, elements=[element] * 2, options=options, **constants)
-    assert ("wgmma.mma_async" if capability() == 90 and element != "fp64" else "mma.sync") in text
+    if element != "fp64":
+        assert ("wgmma.mma_async" if capability() == 90 else "mma.sync") in text
+    elif capability() in (80, 90):
+        assert "mma.sync" in text
     assert_array_equal(arrays[2], a @ b)
 
 

@@ -84,6 +84,7 @@ cdef class Context:
             raise ValueError(f"{self!r} is shared, so it cannot be closed. {remedy}")
         destroy_context(self.state)
 
+    @always_exited
     def __enter__(self):
         enter_context(self.state)
         return self
@@ -187,6 +188,7 @@ cdef class DeviceBase:
             cydriver.cuDevicePrimaryCtxRelease(self._ordinal)
         check(status, "cuDevicePrimaryCtxReset")
 
+    @always_exited
     def __enter__(self):
         enter_context(primary_state(self._ordinal))
         return self

@@ -168,6 +168,11 @@ cdef class Activation:
         self.pushed = self.context.enter()
 
     def __exit__(self, kind, error, traceback):
+        pushed, self.pushed = self.pushed, False
+        leave(pushed)
+
+    def __dealloc__(self):
+        # Ctrl-C can skip __exit__: see entering.py, whose bytecode must not run here.
         leave(self.pushed)
 
 

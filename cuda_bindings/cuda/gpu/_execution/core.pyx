@@ -15,6 +15,7 @@ cimport cython
 from cpython.contextvars cimport get_value
 from cpython.exc cimport PyErr_SetInterrupt
 from cpython.number cimport PyNumber_Index
+from cpython.pystate cimport PyThreadState, PyThreadState_Get
 from cpython.ref cimport Py_DECREF, Py_INCREF, Py_XDECREF, PyObject
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
@@ -26,6 +27,7 @@ from cuda.bindings.cydriver cimport CUcontext, CUevent, CUresult, CUstream
 import functools
 import operator
 import os
+import sys
 import time
 import weakref
 from _thread import get_ident
@@ -37,6 +39,7 @@ from cuda.bindings import driver
 
 from ..errors import FAULTS, SPAWN_ADVICE, ClosedError, CudaError, Error, call, error_for
 from .awaiting import until_done
+from .entering import always_exited
 
 include "process.pxi"
 include "context_state.pxi"

@@ -126,6 +126,7 @@ cdef class GreenContext(Context):
             if stream is not None:
                 Stream.close(stream)
 
+    @always_exited
     def __enter__(self):
         cdef Stream stream = scoped_stream(), default = self.default_stream()
         cdef CUcontext handle = (<Partition>default.state.partition).as_context

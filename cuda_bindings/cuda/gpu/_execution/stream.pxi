@@ -137,6 +137,7 @@ cdef class Stream:
     def __cuda_stream__(self):
         return 0, exposed_handle(self)
 
+    @always_exited
     def __enter__(self):
         self.state.require_open()
         enter_scope(self)

@@ -1,6 +1,11 @@
 # Which stream an operation goes to: the one that it names, that of a `with` block, or the default stream.
 
+cdef extern from "Python.h":
+    uint64_t PyThreadState_GetID(PyThreadState* state)
+
 cdef object scope_variable = ContextVar("cuda.gpu scope", default=None)
+# Free-threaded Python starts a thread with its parent's variables, and a pool's worker would keep that stream for good.
+cdef bint threads_inherit = getattr(sys.flags, "thread_inherit_context", False)
 cdef object stream_handle_type = driver.CUstream
 
 
@@ -60,11 +65,13 @@ cdef class Scope:
     cdef Stream stream
     cdef Scope outer
     cdef object kept
+    cdef uint64_t thread
 
 
 cdef int enter_scope(Stream stream, kept=None) except -1:
     cdef Scope scope = Scope.__new__(Scope)
     scope.stream, scope.outer, scope.kept = stream, get_value(scope_variable), kept
+    scope.thread = PyThreadState_GetID(PyThreadState_Get())
     scope_variable.set(scope)
     return 0
 
@@ -78,8 +85,10 @@ cdef int leave_scope() except -1:
 
 
 cdef Stream scoped_stream():
-    scope = get_value(scope_variable)
-    return None if scope is None else (<Scope>scope).stream
+    cdef Scope scope = <Scope>get_value(scope_variable)
+    if scope is None or (threads_inherit and scope.thread != PyThreadState_GetID(PyThreadState_Get())):
+        return None
+    return scope.stream
 
 
 cdef int refuse_current_capture(str action) except -1:

@@ -113,6 +113,7 @@ cdef class CaptureBlock:
     cdef Draft draft  # while the block runs
     cdef bint is_update, was_entered
 
+    @always_exited
     def __enter__(self):
         if self.was_entered:
             raise Error("a capture can be entered only once. Call gpu.capture() again.")

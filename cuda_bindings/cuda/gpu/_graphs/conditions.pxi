@@ -65,6 +65,7 @@ cdef class ConditionBlock:
     cdef Level body  # while the block runs
     cdef Py_ssize_t depth
 
+    @always_exited
     def __enter__(self):
         from . import nodes
 

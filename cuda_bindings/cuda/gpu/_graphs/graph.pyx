@@ -17,6 +17,7 @@ from cuda.gpu._memory.core cimport PINNED, Array, Memory, cuda_array
 from cuda.bindings import driver
 
 from .._execution import as_stream
+from .._execution.entering import always_exited
 from ..errors import ClosedError, Error
 
 include "recording.pxi"
