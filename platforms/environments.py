@@ -68,7 +68,8 @@ def create(platform: Platform, folder: Path) -> Environment:
 
 def _prepare_qemu(qemu: str, environment: Environment) -> str:
     # Python takes sys.executable from argument 0, and so starts further Pythons through the emulator too.
-    options = ["-L", tools.sysroot(AARCH64), "-0", environment.python]
+    # On the default processor, which has SME, NumPy's matrix products are wrong.
+    options = ["-cpu", "neoverse-n1", "-L", tools.sysroot(AARCH64), "-0", environment.python]
     return "exec " + shlex.join(map(str, [qemu, *options, environment.folder / "bin/python"])) + ' "$@"'
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,14 @@ def real_driver():
 def real_driver_12_9():
     """The folder that holds NVIDIA's libcuda.so.1 for CUDA 12.9."""
     return _optional("TENON_REAL_DRIVER_12_9", "build/driver-12.9/cuda-compat", "NVIDIA's CUDA 12.9 driver library")
+
+
+@pytest.fixture(scope="session")
+def shared_python():
+    """``python -m cuda.sim --exec`` needs it, and conda-forge has none for Python 3.15."""
+    folders = Path(sys.base_prefix, "lib"), Path(sysconfig.get_config_var("LIBDIR"))
+    if not any(any(folder.glob("libpython3.*.so.1.0")) for folder in folders):
+        pytest.skip("this Python has no shared library")
 
 
 @pytest.fixture(scope="session")

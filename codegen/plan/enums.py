@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,11 +13,16 @@ from .declarations import Number, Reference
 from .members import AliasPlan, BaseErrorPlan, CheckerPlan, EnumMember, EnumPlan, ErrorPlan, Member
 
 
+def _shared_words(names: list[str]) -> str:
+    """Return the words that every name starts with, each with its underscore."""
+    columns = zip(*(re.findall("[^_]*_", name) for name in names), strict=False)
+    return "".join(words[0] for words in itertools.takewhile(lambda words: len(set(words)) == 1, columns))
+
+
 def plan_enum(name: str, enum: Enum, doc: str, conversions: Conversions) -> EnumPlan:
     """Plan a C enum. Lower-case modules drop the prefix that all of its members share."""
     style = conversions.style
-    shared = os.path.commonprefix([member.name for member in enum.members])  # noqa: RUF071
-    prefix = shared[: shared.rfind("_") + 1] if style.naming == "python" else ""
+    prefix = _shared_words([member.name for member in enum.members]) if style.naming == "python" else ""
     if len(enum.members) == 1 or not all(member.name[len(prefix) :].isidentifier() for member in enum.members):
         prefix = style.constant_prefix
     prefix = style.member_prefixes.get(name, prefix)

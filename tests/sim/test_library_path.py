@@ -46,13 +46,15 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(
     "way", [COMMAND, [*COMMAND, "--exec", sys.executable], [sys.executable, "-m", "pytest", "--cuda-sim"]]
 )
-def test_a_client_finds_every_library_and_its_cubins_keep_their_ptx(tmp_path, way):
+def test_a_client_finds_every_library_and_its_cubins_keep_their_ptx(tmp_path, way, request):
+    if "--exec" in way:
+        request.getfixturevalue("shared_python")
     (tmp_path / "client.py").write_text(CLIENT)
     done = run([*way, "client.py"], cwd=tmp_path, CUDA_SIM="", CUDA_SIM_CAPABILITY="8.0")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
 
 
-def test_a_c_program_links_to_the_driver_and_runs(tmp_path):
+def test_a_c_program_links_to_the_driver_and_runs(tmp_path, shared_python):
     (tmp_path / "count.c").write_text(
         "int cuInit(int), cuDeviceGetCount(int *);int main() { int n = 0; cuInit(0); cuDeviceGetCount(&n); return n; }"
     )
@@ -61,7 +63,7 @@ def test_a_c_program_links_to_the_driver_and_runs(tmp_path):
     assert (done.returncode, done.stderr) == (5, "")
 
 
-def test_a_child_that_turns_the_simulator_off_does_not_find_it():
+def test_a_child_that_turns_the_simulator_off_does_not_find_it(shared_python):
     code = "import ctypes; print(hasattr(ctypes.CDLL('libcuda.so.1'), 'simulator_call'))"
     found = [run([*COMMAND, "--exec", "env", f"CUDA_SIM={on}", sys.executable, "-c", code]).stdout for on in "10"]
     assert [each == "True\n" for each in found] == [True, False]
@@ -75,7 +77,7 @@ def test_pytest_leaves_the_environment_as_it_was(tmp_path):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_users_own_paths_and_flags_stay_and_a_nested_command_adds_nothing():
+def test_the_users_own_paths_and_flags_stay_and_a_nested_command_adds_nothing(shared_python):
     show = ["--exec", "printenv", "LD_LIBRARY_PATH", "NVCC_APPEND_FLAGS", "LD_AUDIT"]
     own = {"LD_LIBRARY_PATH": "/own", "NVCC_APPEND_FLAGS": "-DOWN"}
     once, twice = run([*COMMAND, *show], **own).stdout, run([*COMMAND, "--exec", *COMMAND, *show], **own).stdout
@@ -91,7 +93,7 @@ def test_the_users_own_paths_and_flags_stay_and_a_nested_command_adds_nothing():
         (["./here"], 126, "denied"),
     ],
 )
-def test_a_program_that_cannot_be_started(tmp_path, arguments, status, message):
+def test_a_program_that_cannot_be_started(tmp_path, shared_python, arguments, status, message):
     (tmp_path / "here").touch()
     done = run([*COMMAND, "--exec", *arguments], cwd=tmp_path)
     assert done.returncode == status and message in done.stderr

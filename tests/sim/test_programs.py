@@ -34,7 +34,7 @@ def nvcc(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def program(nvcc):
+def program(nvcc, shared_python):
     """It has no flag for the simulator, and an RPATH to NVIDIA's runtime, which the library path cannot override."""
     runtime = Path(run(["nvcc", "-v", "--dryrun", "a.o"]).stderr.partition("TOP=")[2].splitlines()[0], "lib64")
     return nvcc("program", "host_code.cu", "-Xlinker", f"--disable-new-dtags,-rpath={runtime}", command=[*EXEC, "nvcc"])

@@ -90,14 +90,11 @@ def driver_calls():
 
 @functools.cache
 def _call_counters():
-    """Plan a failure that never comes, for the rest of the process, for each function that cuda.gpu names."""
-    from cuda import gpu, sim
+    """Plan a failure that never comes, for the rest of the process, for each of the driver's functions."""
+    from cuda import sim
     from cuda.bindings import driver
 
-    # A wheel has no Cython source, but its compiled modules hold the name of each function that they import.
-    files = (path for path in Path(gpu.__file__).parent.rglob("*") if path.suffix in (".py", ".so"))
-    words = {word.decode() for path in files for word in re.findall(rb"cu[A-Z][a-zA-Z\d]+", path.read_bytes())}
-    names = words & set(dir(driver))
+    names = {name for name in dir(driver) if re.fullmatch(r"cu[A-Z][a-zA-Z\d]+", name)}
     stack = contextlib.ExitStack()
     return stack, [stack.enter_context(sim.fail(name, call=10**9)) for name in names - {"cuCtxGetId"}]
 

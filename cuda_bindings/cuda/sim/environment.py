@@ -42,13 +42,13 @@ def require_embeddable_python() -> None:
     if not (library := _python_library()).is_file():
         raise RuntimeError(
             f"--exec starts Python inside the program, and this Python has no shared library ({library} is missing). "
-            f"On Debian and Ubuntu, install libpython{sysconfig.get_python_version()}. Otherwise use a Python from "
-            "uv, conda or python.org's Docker images, or one that was configured with --enable-shared."
+            f"On Debian and Ubuntu, install libpython{sysconfig.get_python_version()}, and with conda, libpython. "
+            "Otherwise use a Python from uv or python.org's Docker images, or one configured with --enable-shared."
         )
 
 
 def _python_library() -> Path:
-    """Return where libpython is. Debian, conda and uv ship one even though their interpreter does not use it."""
+    """Return where libpython is. Debian, conda and uv offer one even though their interpreter does not use it."""
     name = f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0"
     # LIBDIR is from the time of the build, and so is wrong for an installation that has been moved.
     places = [Path(sys.base_prefix, "lib", name), Path(sysconfig.get_config_var("LIBDIR") or "/", name)]

@@ -1,5 +1,10 @@
 # Contexts, as users see them.
 
+cdef object reference_to(Context context):
+    # From Python 3.15, only a weak reference that has a callback is cleared before __del__ runs.
+    return weakref.ref(context, id)
+
+
 cdef class Context:
     """Context(device=None, *, flags=0)\n--\n
     A context of your own on `device` (default: the current one). Most programs need only the primary context.
@@ -20,7 +25,7 @@ cdef class Context:
             with nogil:
                 cydriver.cuCtxDestroy(handle)
             raise
-        state.is_owned, state.public_reference = True, weakref.ref(self)
+        state.is_owned, state.public_reference = True, reference_to(self)
         self.state = states_by_id[state.id] = state
         pop_context()
 

@@ -56,7 +56,7 @@ cdef class ContextState:
                     add_witness(self)
                 return context
             made = Context.__new__(Context)
-            reference = weakref.ref(made)
+            reference = reference_to(made)
 
     def current(self):
         """Return a context manager within which driver calls go to this context."""
