@@ -50,3 +50,15 @@ void __wrap_PyCriticalSection_End(PyCriticalSection *section) {
     if (section->_cs_mutex) __tsan_release(section->_cs_mutex);
     PyCriticalSection_End(section);
 }
+
+void __wrap_PyCriticalSection2_Begin(PyCriticalSection2 *section, PyObject *first, PyObject *second) {
+    PyCriticalSection2_Begin(section, first, second);
+    __tsan_acquire(&first->ob_mutex);
+    __tsan_acquire(&second->ob_mutex);
+}
+
+void __wrap_PyCriticalSection2_End(PyCriticalSection2 *section) {
+    if (section->_cs_base._cs_mutex) __tsan_release(section->_cs_base._cs_mutex);
+    if (section->_cs_mutex2) __tsan_release(section->_cs_mutex2);
+    PyCriticalSection2_End(section);
+}

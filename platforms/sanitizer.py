@@ -8,6 +8,7 @@ from pathlib import Path
 from . import Failure, tools
 
 _SUPPORT = Path(__file__).with_suffix(".c")
+_SUPPRESSIONS = Path(__file__).with_name("sanitizer.supp")
 _WRAPPED = re.findall(r"__wrap_(\w+)\(", _SUPPORT.read_text(encoding="utf-8"))
 
 # Python's inline functions are no calls from Python.
@@ -26,7 +27,8 @@ def variables(python_headers: Path, folder: Path) -> dict[str, tools.Argument]:
     return {
         "LD_PRELOAD": f"{runtime}:{support}",
         # Python's own calls of memcpy and the like would be checked, though what orders them is not seen.
-        "TSAN_OPTIONS": f"log_path='{folder}/report' exitcode=0 ignore_interceptors_accesses=1 die_after_fork=0",
+        "TSAN_OPTIONS": f"log_path='{folder}/report' suppressions='{_SUPPRESSIONS}' exitcode=0 "
+        "ignore_interceptors_accesses=1 die_after_fork=0",
         # The simulator compiles its C as it runs.
         "CC": shlex.join(["env", "-u", "LD_PRELOAD", gcc, *FLAGS]),
     }

@@ -125,6 +125,14 @@ def test_mistakes(mistake, error, message):
         mistake()
 
 
+def test_a_failure_does_not_make_later_compilations_leave_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(gpu.CompileError):
+        gpu.compile("nonsense")
+    assert "saxpy" in gpu.compile("#line 7\n" + SAXPY, cache=False)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_warnings_are_kept():
     assert "never referenced" in gpu.compile("__global__ void k() { int unused; }").log
 

@@ -34,13 +34,16 @@ cdef class Field:
         if instance is None:
             return self
         cdef Struct parent = self.struct_of(instance)
-        if parent.views is not None:
-            view = parent.views.get(self.name)
+        cdef char* where
+        with cython.critical_section(parent):  # a struct moves when its list changes
+            storage, where, views = parent.storage, parent.where + self.offset, parent.views
+        if views is not None:
+            view = views.get(self.name)
             if view is not None and (type(view) is not FieldList or (<FieldList>view).is_reusable()):
                 return view
-        view = self.kind.view(parent.storage, parent.where + self.offset)
+        view = self.kind.view(storage, where)
         if view is None:
-            return self.kind.read(parent.storage, parent.where + self.offset)
+            return self.kind.read(storage, where)
         with cython.critical_section(parent):
             if parent.views is None:
                 parent.views = {}

@@ -94,8 +94,13 @@ cdef class ListPointer(ListKind):
         self.count_distance = count_distance
 
     cdef Kind item_kind(self):
-        if self.item is None:
-            self.item = kind_of(getattr(*self.declared) if isinstance(self.declared, tuple) else self.declared)
+        with cython.critical_section(self):
+            if self.item is not None:
+                return self.item
+        item = kind_of(getattr(*self.declared) if isinstance(self.declared, tuple) else self.declared)
+        with cython.critical_section(self):
+            if self.item is None:
+                self.item = item
         return self.item
 
     cdef bint has_plain_items(self) except -1:

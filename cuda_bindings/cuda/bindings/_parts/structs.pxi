@@ -92,10 +92,12 @@ cdef class StructKind(Kind):
             if self.mask is None:
                 self.mark_fields(bits.pointer)
                 self.mask = bits.pointer[:self.size]
-        for i in range(self.size):
-            bits.pointer[i] = where[i] & PyBytes_AS_STRING(self.mask)[i]
+        with cython.critical_section(owner):
+            for i in range(self.size):
+                bits.pointer[i] = where[i] & PyBytes_AS_STRING(self.mask)[i]
+            pointees = owner.pointees_in(where, self.size)
         lists = {}
-        for i, pointee in owner.pointees_in(where, self.size).items():
+        for i, pointee in pointees.items():
             if isinstance(pointee, Storage) and (<Storage>pointee).item is not None:
                 lists[i] = items_in(<Storage>pointee, owner)
                 memset(bits.pointer + i, 0, sizeof(void*))
@@ -163,9 +165,13 @@ cdef class Struct:
     @cython.final
     cdef int move(self, Storage storage, char* where) except -1:
         """Follow the struct's bytes to another place, along with the views of its fields."""
-        cdef Py_ssize_t distance = where - self.where
-        self.storage, self.where = storage, where
-        for view in list(self.views.values()) if self.views else ():
+        cdef Py_ssize_t distance
+        with cython.critical_section(self):
+            # The old storage goes outside the section, since that can run any code.
+            distance, _earlier, views = where - self.where, self.storage, self.views
+            self.storage = storage
+            store_entry(<PyObject**>&self.where, <PyObject*>where)
+        for view in list(views.values()) if views else ():
             if isinstance(view, Struct):
                 (<Struct>view).move(storage, (<Struct>view).where + distance)
             elif isinstance(view, Handle):

@@ -89,10 +89,21 @@ def run_nvrtc(
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(encode, options)))
         log = _text(_output(program, "ProgramLog"))
         if status:
+            if trace:
+                _stop_tracing(trace)
             raise CompileError(f"{unit.name} did not compile ({status.name})", log + advice_for(log, "nvrtc"))
         lowered = {each: _call(nvrtc.nvrtcGetLoweredName, program, encode(each)).decode() for each in expressions}
         product = "LTOIR" if inputs.lto else "CUBIN" if target.startswith("sm_") else "PTX"
         return CompilerOutput(_output(program, product), log, lowered, {}), _traced_headers(trace) if trace else None
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _stop_tracing(trace: str) -> None:
+    """Only a success ends NVRTC's trace. Otherwise the thread's next compilation writes it to ./.json."""
+    program = _call(nvrtc.nvrtcCreateProgram, b"", b"empty.cu", 0, [], [])
+    try:
+        nvrtc.nvrtcCompileProgram(program, 2, [b"--no-cache", encode(f"--fdevice-time-trace={trace}")])
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
