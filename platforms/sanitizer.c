@@ -1,6 +1,6 @@
 /* Tells ThreadSanitizer what a Python that was built without it does to order threads. It is preloaded.
  *
- * The locks that our code takes through Python are reported exactly. What else Python does is invisible: it hands
+ * The locks that our code takes, and its use of dicts, are reported. What else Python does is invisible: it hands
  * objects from thread to thread, and reuses their memory. So a call from Python into our code counts as ordered after
  * all such calls that had returned before it began. Races are found between calls that overlap. */
 #include <Python.h>
@@ -61,4 +61,30 @@ void __wrap_PyCriticalSection2_End(PyCriticalSection2 *section) {
     if (section->_cs_base._cs_mutex) __tsan_release(section->_cs_base._cs_mutex);
     if (section->_cs_mutex2) __tsan_release(section->_cs_mutex2);
     PyCriticalSection2_End(section);
+}
+
+/* Whoever finds an object in a dict comes after whoever put it there. */
+
+int __wrap_PyDict_SetItem(PyObject *dict, PyObject *key, PyObject *value) {
+    __tsan_release(dict);
+    return PyDict_SetItem(dict, key, value);
+}
+
+int __wrap_PyDict_SetDefaultRef(PyObject *dict, PyObject *key, PyObject *value, PyObject **found) {
+    __tsan_release(dict);
+    int result = PyDict_SetDefaultRef(dict, key, value, found);
+    __tsan_acquire(dict);
+    return result;
+}
+
+int __wrap_PyDict_GetItemRef(PyObject *dict, PyObject *key, PyObject **found) {
+    int result = PyDict_GetItemRef(dict, key, found);
+    __tsan_acquire(dict);
+    return result;
+}
+
+PyObject *__wrap_PyDict_GetItemWithError(PyObject *dict, PyObject *key) {
+    PyObject *found = PyDict_GetItemWithError(dict, key);
+    __tsan_acquire(dict);
+    return found;
 }

@@ -1,6 +1,7 @@
 """NVRTC, nvJitLink and NVVM, on NVIDIA's real libraries."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -28,8 +29,9 @@ def linker(*sources):
 
 
 def test_nvrtc_with_str_headers_and_name_expressions():
-    source = '#include "é.h"\ntemplate <class T> __global__ void k(T *p) { *p = N; }'
-    _, program = nvrtc.nvrtcCreateProgram(source, "k.cu", 1, ["#define N 3"], ["é.h"])
+    header = "e.h" if sys.platform == "win32" else "é.h"  # NVRTC for Windows finds no header of such a name
+    source = f'#include "{header}"\ntemplate <class T> __global__ void k(T *p) {{ *p = N; }}'
+    _, program = nvrtc.nvrtcCreateProgram(source, "k.cu", 1, ["#define N 3"], [header])
     assert nvrtc.nvrtcAddNameExpression(program, "k<int>") == (0,)
     assert nvrtc.nvrtcCompileProgram(program, 1, [b"-arch=sm_80"]) == (0,)
     assert nvrtc.nvrtcGetLoweredName(program, "k<int>") == (0, b"_Z1kIiEvPT_")

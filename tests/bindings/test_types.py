@@ -5,6 +5,7 @@ import ctypes
 import decimal
 import gc
 import pickle
+import sys
 import weakref
 
 import numpy as np
@@ -123,6 +124,7 @@ def test_struct_construction_and_repr():
             setattr(d.CUuuid(), name, bytes(16))
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="reading the headers needs a compiler")
 @pytest.mark.parametrize("module", [d, r])
 def test_every_struct_is_aligned_prints_copies_and_round_trips_its_fields(module, models):
     model = models[module.__name__.rpartition(".")[2]]

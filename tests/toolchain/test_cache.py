@@ -46,6 +46,7 @@ def test_least_recently_used_bytes_are_evicted(empty_cache):
     assert sorted(os.listdir(empty_cache / "area")) == ["a", "c", "d"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the permissions of Linux")
 def test_unusable_cache_warns_for_bytes_and_raises_for_files(empty_cache):
     (empty_cache / "area").mkdir(parents=True)
     (empty_cache / "area").chmod(0o777)

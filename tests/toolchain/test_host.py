@@ -14,9 +14,19 @@ def test_integers_are_those_of_the_compilers():
         for name, dtype in host.c_integers(windows=host.IS_WINDOWS, processor=host.PROCESSOR).items()
     ]
     source = "".join(f'static_assert({check}, "");\n' for check in checks)
-    find_compiler().run(["-fsyntax-only", "-include", "assert.h", "-include", "stddef.h", "-xc", "-"], source)
+    if not host.IS_WINDOWS:  # which need not have a compiler
+        find_compiler().run(["-fsyntax-only", "-include", "assert.h", "-include", "stddef.h", "-xc", "-"], source)
     assert gpu.compile(source + "__global__ void k() {}", arch="sm_80").kernel_names == ["k"]
     assert ctypes.sizeof(ctypes.c_long) == (4 if host.IS_WINDOWS else 8)
+
+
+def test_folders_need_not_have_ascii_names(tmp_path):
+    source, included = tmp_path / "José", tmp_path / "Müller"
+    for folder, name in ((source, "A"), (included, "B")):
+        folder.mkdir()
+        (folder / f"{name}.h").write_text(f"#define {name} 1\n")
+    (source / "été.cu").write_text('#include "A.h"\n#include <B.h>\n__global__ void k(int *x) { *x = A + B; }')
+    assert gpu.compile(source / "été.cu", arch="sm_80", include_dirs=[included]).kernel_names == ["k"]
 
 
 def test_windows_commands_keep_their_backslashes(monkeypatch):

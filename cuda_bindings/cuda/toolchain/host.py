@@ -40,6 +40,19 @@ def c_integers(*, windows: bool, processor: str) -> dict[str, str]:
     }
 
 
+def encode_option(text: str) -> bytes:
+    """Encode an option for a C library. On Windows those read paths in the system's code page."""
+    return text.encode("mbcs", "replace") if IS_WINDOWS else text.encode("utf-8", "surrogateescape")
+
+
+def name_for_nvrtc(path: str) -> tuple[str, list[str]]:
+    """Return a source's name, and the folders to search first. On Windows, NVRTC takes only a name in ASCII."""
+    if not IS_WINDOWS or path.isascii():
+        return path, []
+    folder, name = os.path.split(path)
+    return re.sub(r"[^\0-\x7f]", "_", name), [folder] if folder else []
+
+
 def split_command(text: str) -> list[str]:
     """Split arguments at the spaces that no quotes enclose. On Windows a backslash is part of a path."""
     lexer = shlex.shlex(text, posix=True)

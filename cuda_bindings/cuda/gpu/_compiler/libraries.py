@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
+from cuda.toolchain import host
 
 from .._signature.signature import NAMESPACE
 from ..errors import CompileError, Error
@@ -78,15 +79,17 @@ def run_nvrtc(
     # Its time trace is the only documented list of them.
     if nvrtc_version() < (12, 9) or any("-fdevice-time-trace" in each for each in inputs.options):
         trace = None
-    options = [*_nvrtc_options(inputs, target), *([f"--fdevice-time-trace={trace}"] if trace else [])]
+    name, folders = host.name_for_nvrtc(unit.name)
+    options = [*(f"--include-path={folder}" for folder in folders), *_nvrtc_options(inputs, target)]
+    options += [f"--fdevice-time-trace={trace}"] if trace else []
     source = unit.source + ("\n" + signature_source() if any(NAMESPACE in each for each in expressions) else "")
     given = _driver_header(inputs.toolkit_dirs()) | {encode(name): encode(text) for name, text in inputs.headers}
     names, texts = list(given), list(given.values())
-    program = _call(nvrtc.nvrtcCreateProgram, encode(source), encode(unit.name), len(names), texts, names)
+    program = _call(nvrtc.nvrtcCreateProgram, encode(source), encode(name), len(names), texts, names)
     try:
         for expression in expressions:
             _call(nvrtc.nvrtcAddNameExpression, program, encode(expression))
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(encode, options)))
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(host.encode_option, options)))
         log = _text(_output(program, "ProgramLog"))
         if status:
             if trace:
@@ -103,7 +106,7 @@ def _stop_tracing(trace: str) -> None:
     """Only a success ends NVRTC's trace. Otherwise the thread's next compilation writes it to ./.json."""
     program = _call(nvrtc.nvrtcCreateProgram, b"", b"empty.cu", 0, [], [])
     try:
-        nvrtc.nvrtcCompileProgram(program, 2, [b"--no-cache", encode(f"--fdevice-time-trace={trace}")])
+        nvrtc.nvrtcCompileProgram(program, 2, [b"--no-cache", host.encode_option(f"--fdevice-time-trace={trace}")])
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 
