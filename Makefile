@@ -100,7 +100,7 @@ bench: develop $(PEER)
 	$(BIN)/python benchmarks/import_memory.py $(PEER)
 	$(BIN)/python benchmarks/launch.py $(PEER)
 	$(BIN)/python benchmarks/simulator.py
-	$(BIN)/python benchmarks/scaling.py
+	CUDA_SIM=1 $(BIN)/python benchmarks/scaling.py
 
 docs: develop
 	$(BIN)/python -m sphinx -W --keep-going -q -j $(JOBS) -d build/doctrees docs build/html

@@ -167,7 +167,7 @@ class Echo:
             if name in LENGTHS:
                 yield from self.fill_items(name, ctype, LENGTHS[name], 50)
             elif is_named(ctype, "char"):
-                yield f"FILL_TEXT({name}, 8);"
+                yield f"memset({name}, 0, 8); FILL_TEXT({name}, 8);"  # a LUID, all of which is read
             elif model.record(ctype):
                 yield from self.struct(name, ctype, 10 * index + 10)
             elif isinstance(ctype, Pointer) and isinstance(ctype.target, Named) and ctype.target.name in model.typedefs:

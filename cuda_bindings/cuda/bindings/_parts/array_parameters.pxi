@@ -238,6 +238,10 @@ cdef class OutBytes(Measured):
 
     cdef int prepare(self, Call* call) except -1:
         cdef Py_ssize_t length = self.measure(call)
+        cdef char* start = NULL if self.whole or guards_outputs else claim_stack(call, length + 1, 1)
+        if start != NULL:
+            call.slots[self.index].pointer = memset(start, 0, length + 1)
+            return 0
         text = PyBytes_FromStringAndSize(NULL, length)  # not yet shared, so the library can fill it
         memset(PyBytes_AS_STRING(text), self.filler, length)
         hold(call, self.index, text)
@@ -248,9 +252,10 @@ cdef class OutBytes(Measured):
         return False
 
     cdef object result(self, Call* call):
-        text = pointee_of(call, self.index)
-        cdef const char* start = PyBytes_AS_STRING(text)  # a bytes object always ends in a NUL
-        return text if self.whole else start.decode("utf-8", "replace") if self.decoded else <bytes>start
+        cdef const char* start = <char*>call.slots[self.index].pointer  # a NUL follows the room, wherever that is
+        if self.whole:
+            return pointee_of(call, self.index)
+        return start.decode("utf-8", "replace") if self.decoded else <bytes>start
 
 
 @cython.final

@@ -45,6 +45,14 @@ static inline int tenon_small_int(PyObject *value, long long *result) {
     return 1;
 }
 
+/* Return the characters of bytes, or of a str in ASCII, if none is a NUL. Return NULL for any other value. */
+static inline char *tenon_plain_text(PyObject *value) {
+    int is_bytes = PyBytes_CheckExact(value);
+    if (!is_bytes && !(PyUnicode_CheckExact(value) && PyUnicode_IS_COMPACT_ASCII(value))) return NULL;
+    char *text = is_bytes ? PyBytes_AS_STRING(value) : PyUnicode_DATA(value);
+    return (Py_ssize_t)strlen(text) == (is_bytes ? PyBytes_GET_SIZE(value) : PyUnicode_GET_LENGTH(value)) ? text : NULL;
+}
+
 /* Keep one spare block of each small size: the usual pattern is to make an object and soon drop it. */
 static void *tenon_spare[32];
 

@@ -11,6 +11,7 @@ cdef extern from "_parts/cpython.h":
     void set_constructor "tenon_set_constructor"(object cls, void* vectorcall)
     object call_new "tenon_new"(object cls, tuple arguments)
     bint small_int "tenon_small_int"(PyObject* value, long long* result)
+    char* plain_text "tenon_plain_text"(PyObject* value)
     void recycle "tenon_recycle"(object cls)
     void make_light "tenon_make_light"(object cls)
     object new_module_class "tenon_new_module_class"()

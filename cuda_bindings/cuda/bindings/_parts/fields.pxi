@@ -163,22 +163,34 @@ cdef int as_byte(value) except -1:
     return number & 255
 
 
+cdef inline object text_within(const char* start, Py_ssize_t size, bint decoded):
+    """Return what comes before a NUL, or all if there is none."""
+    cdef const char* end = <const char*>memchr(start, 0, size)
+    if end != NULL:
+        size = end - start
+    return start[:size].decode("utf-8", "replace") if decoded else start[:size]
+
+
 @cython.final
 cdef class FixedBytes(Kind):
     """A ``char`` array. `form` is "bytes", "hex" (bytes that print as digits), or "text" or "str" (up to a NUL)."""
 
-    cdef str form
+    cdef bint is_text, decoded, is_hex
 
     def __init__(self, Py_ssize_t size, str form="bytes"):
         self.size = size
         self.alignment = 1
-        self.form = form
+        self.is_text, self.decoded, self.is_hex = form in ("text", "str"), form == "str", form == "hex"
 
     cdef Pointee store(self, char* where, value):
         cdef Pointee pointee
-        if self.form in ("text", "str") and isinstance(value, (str, bytes, bytearray, PathLike)):
+        cdef const char* text = plain_text(<PyObject*>value) if self.is_text else NULL
+        if text != NULL and strlen(text) <= <size_t>self.size:
+            strncpy(where, text, self.size)
+            return None
+        if self.is_text and isinstance(value, (str, bytes, bytearray, PathLike)):
             pointee = hold_text(value)
-            data = pointee.pointer[:pointee.length].partition(b"\0")[0]
+            data = text_within(pointee.pointer, pointee.length, False)
             if len(data) > self.size:
                 raise ItemCountError(f"the text has {len(data)} bytes, and at most {self.size} fit")
             data = data.ljust(self.size, b"\0")
@@ -193,13 +205,10 @@ cdef class FixedBytes(Kind):
         return None
 
     cdef object load(self, const char* where):
-        cdef bytes data = where[:self.size]
-        if self.form in ("text", "str"):
-            data = data.partition(b"\0")[0]
-        return data.decode("utf-8", "replace") if self.form == "str" else data
+        return text_within(where, self.size, self.decoded) if self.is_text else where[:self.size]
 
     cdef bint can_own(self) except -1:
         return False
 
     cdef str show(self, Storage owner, char* where):
-        return self.load(where).hex() if self.form == "hex" else repr(self.load(where))
+        return self.load(where).hex() if self.is_hex else repr(self.load(where))

@@ -3,7 +3,7 @@
 cdef enum:
     MAX_PARAMETERS = 32
     SCRATCH_WORDS = 128
-    STACK_BYTES = 2048
+    STACK_BYTES = 4096
 
 
 cdef struct Call:
@@ -150,7 +150,9 @@ cdef Step step_for(Parameter parameter) except *:
     cdef Step step = Step(Quick(0, -1, False, NULL, 0), parameter.position, NULL, NO_SHORTCUT)
     if type(parameter) in (In, Sized, Returned):
         step.quick = parameter.kind.quick
-        if isinstance(parameter.kind, KernelArguments):
+        if type(parameter.kind) is Integer and parameter.kind.size < 4:  # a slot has room, unlike a field
+            step.quick.lowest, step.quick.highest = (<Integer>parameter.kind).lowest, (<Integer>parameter.kind).highest
+        elif isinstance(parameter.kind, KernelArguments):
             step.shortcut = KERNEL_ARGUMENTS
         elif isinstance(parameter.kind, (Text, TextOrAddress)):
             step.shortcut = TEXT
@@ -185,10 +187,8 @@ cdef inline bint fill_quickly(const Step* step, PyObject* value, Call* call, int
         slot.pointer = call.scratch
         return pack_quickly(value, call.scratch)
     if step.shortcut == TEXT:
-        if not PyBytes_CheckExact(<object>value):
-            return False
-        slot.pointer = PyBytes_AS_STRING(<object>value)
-        return strlen(<char*>slot.pointer) == <size_t>PyBytes_GET_SIZE(<object>value)
+        slot.pointer = plain_text(value)
+        return slot.pointer != NULL
     return step.shortcut != NO_SHORTCUT and view_quickly(value, step.shortcut == DESTINATION_BUFFER, call, index)
 
 

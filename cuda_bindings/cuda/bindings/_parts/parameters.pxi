@@ -245,6 +245,8 @@ cdef class Destroyed(Parameter):
 
     cdef int convert(self, Call* call, value) except -1:
         self.handle.convert(call, value)
+        if not retained and not isinstance(self.kind, TrackedHandle):
+            return 0
         # Taken before the call: once the handle is gone, another thread may be given the same value.
         key = retention_key(self.handle, call)
         (<HandleKind>self.kind).retire(key[1])
@@ -252,8 +254,8 @@ cdef class Destroyed(Parameter):
         return 0
 
     cdef int finish(self, Call* call) except -1:
-        key, pointee = pointee_of(call, self.index)
-        if call.status != 0:
+        if call.status != 0 and isinstance(pointee_of(call, self.index), tuple):
+            key, pointee = pointee_of(call, self.index)
             (<HandleKind>self.kind).reinstate(key[1])
             if pointee:
                 retained.setdefault(key, []).extend(pointee)

@@ -198,7 +198,7 @@ cdef class TextOrAddress(Kind):
         cdef Pointee pointee
         if PyObject_CheckBuffer(value) and not isinstance(value, (str, bytes, bytearray)):
             pointee = hold_buffer(value)
-            value = pointee.pointer[:pointee.length].partition(b"\0")[0]
+            value = text_within(pointee.pointer, pointee.length, False)
         elif not isinstance(value, (str, bytes, bytearray, PathLike)):
             raise WrongTypeError(f"expected str, a buffer or an address, not {type_name(value)}")
         pointee = hold_text(value)

@@ -94,6 +94,8 @@ cdef class InArray(InList):
     """A list, and also an array class, a buffer or an address."""
 
     cdef Py_ssize_t length_of(self, value) except -1:
+        if PyList_CheckExact(value):
+            return len(<list>value)
         if isinstance(value, PlainStruct):
             return (<PlainStruct>value).count()
         if PyLong_Check(value) and value:
@@ -244,7 +246,7 @@ cdef object items_as(Form form, Kind kind, Storage items, Py_ssize_t count):
     if form == BYTES_FORM:
         return items.pointer[:count]
     if form == STR_FORM:
-        return items.pointer[:items.length].partition(b"\0")[0].decode("utf-8", "replace")
+        return text_within(items.pointer, items.length, True)
     if form == LIST_FORM:
         return read_items(kind, items, items.pointer, count)
     if form == NDARRAY_FORM:
