@@ -28,7 +28,7 @@ def variables(python_headers: Path, folder: Path) -> dict[str, tools.Argument]:
         "LD_PRELOAD": f"{runtime}:{support}",
         # Python's own calls of memcpy and the like would be checked, though what orders them is not seen.
         "TSAN_OPTIONS": f"log_path='{folder}/report' suppressions='{_SUPPRESSIONS}' exitcode=0 "
-        "ignore_interceptors_accesses=1 die_after_fork=0",
+        "ignore_interceptors_accesses=1 die_after_fork=0 history_size=7",
         # The simulator compiles its C as it runs.
         "CC": shlex.join(["env", "-u", "LD_PRELOAD", gcc, *FLAGS]),
     }

@@ -156,6 +156,8 @@ cdef Step step_for(Parameter parameter) except *:
             step.shortcut = KERNEL_ARGUMENTS
         elif isinstance(parameter.kind, (Text, TextOrAddress)):
             step.shortcut = TEXT
+            if isinstance(parameter.kind, TextOrAddress):
+                step.quick = ADDRESS.quick
         elif type(parameter.kind) is Address:
             step.shortcut = DESTINATION_BUFFER if (<Address>parameter.kind).written else SOURCE_BUFFER
     elif type(parameter) in (InPlace, ByValue) and isinstance(parameter.kind, StructKind):
