@@ -94,6 +94,8 @@ def run_nvrtc(
         if status:
             if trace:
                 _stop_tracing(trace)
+                if "Parsed trace file" in log:  # NVRTC 13.0 cannot read some of its own traces
+                    return run_nvrtc(inputs, unit, target, expressions, None)
             raise CompileError(f"{unit.name} did not compile ({status.name})", log + advice_for(log, "nvrtc"))
         lowered = {each: _call(nvrtc.nvrtcGetLoweredName, program, encode(each)).decode() for each in expressions}
         product = "LTOIR" if inputs.lto else "CUBIN" if target.startswith("sm_") else "PTX"
