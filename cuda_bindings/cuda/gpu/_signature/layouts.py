@@ -49,7 +49,8 @@ def _lengths(array: Entry) -> list[int]:
 
 def _members(entry: Entry, start: int = 0) -> Iterator[tuple[Entry, int]]:
     for child in entry.children:
-        if child.tag == Tag.INHERITANCE:
+        # Older compilers, such as 13.0, give a base class as a member.
+        if child.tag == Tag.INHERITANCE or (child.tag == Tag.MEMBER and child.name.startswith("__b_")):
             yield from _members(_bare(child.type), start + child.offset)
         elif child.tag == Tag.MEMBER:
             yield child, start + child.offset
