@@ -120,9 +120,15 @@ def test_nvvm():
 def test_the_libraries_answer_for_a_missing_buffer():
     program, handle = nvvm.create_program(), linker(CALLER, CALLEE)
     nvjitlink.complete(handle)
-    with pytest.raises(nvvm.nvvmError, match="INVALID_INPUT"):
+    refusals = (
+        pytest.raises(nvvm.nvvmError, match="INVALID_INPUT"),
+        pytest.raises(nvjitlink.nvJitLinkError, match="NULL_INPUT"),
+    )
+    if v2.version() < (13, 0):  # whose NVVM would crash
+        refusals = [pytest.raises(ValueError, match="bytes are needed") for _ in refusals]
+    with refusals[0]:
         nvvm.get_program_log(program, None)
-    with pytest.raises(nvjitlink.nvJitLinkError, match="NULL_INPUT"):
+    with refusals[1]:
         nvjitlink.get_linked_cubin(handle, None)
     nvvm.destroy_program(program)
     nvjitlink.destroy(handle)

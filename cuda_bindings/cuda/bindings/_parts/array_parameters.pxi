@@ -279,10 +279,15 @@ cdef class Filled(Measured):
             hold(call, self.index, self.kind.store(<char*>&call.slots[self.index], value))
         return 0
 
+    cdef bint library_refuses_null(self) except -1:
+        """Those of the modules that take no bytes do, from CUDA 13. Before that, NVVM crashes."""
+        from cuda.bindings import __version__
+
+        return not (<Address>self.kind).accepts_bytes and not __version__.startswith("12.")
+
     cdef int prepare(self, Call* call) except -1:
         cdef Pointee pointee = pointee_of(call, self.index)
-        # The libraries of the modules that take no bytes have their own error for NULL.
-        if pointee is None and (call.slots[self.index].pointer != NULL or not (<Address>self.kind).accepts_bytes):
+        if pointee is None and (call.slots[self.index].pointer != NULL or self.library_refuses_null()):
             return 0
         needed, length = self.measure(call), 0 if pointee is None else pointee.length
         if needed > length:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 
 from .composite import Field, FixedArray, Record, Span
-from .ctype import ANY_ENUM, POINTER_BYTES, CType, narrow_float, number_type
+from .ctype import ANY_ENUM, POINTER_BYTES, CType, demangle, narrow_float, number_type
 from .dwarf import Attribute, Entry, Tag
 from .parameter import Integer, Parameter, Pointer, Struct, parameter_for
 
@@ -34,6 +34,12 @@ def _bare(entry: Entry) -> Entry:
     while entry.tag in _TRANSPARENT:
         entry = entry.type
     return entry
+
+
+def _struct_name(entry: Entry) -> str:
+    """NVRTC 12.9 gives a mangled name, where later ones give it without its namespaces."""
+    name = entry.name
+    return re.sub(r"^(\w+::)+", "", demangle(name) or name) if name.startswith("_Z") else name
 
 
 def _is_const(entry: Entry) -> bool:
@@ -71,7 +77,7 @@ def _alignment(entry: Entry) -> int:
         return _size(entry) or 1
     members = list(_members(entry))
     if (number := number_type(_name(entry))) is not None:
-        is_own_complex = entry.name.startswith("complex<") and not members[0][0].name.startswith("__")
+        is_own_complex = _struct_name(entry).startswith("complex<") and not members[0][0].name.startswith("__")
         return number.alignment // (2 if is_own_complex else 1)
     natural = [(_alignment(member.type), offset) for member, offset in members]
     most = max((alignment for alignment, _ in natural), default=1)
@@ -90,12 +96,13 @@ def _name(entry: Entry) -> str:
         return ANY_ENUM
     if entry.tag not in _STRUCTS:
         return entry.name if entry.tag == Tag.BASE else "void"
-    name = f"cuda::{entry.name}" if entry.name.startswith(("complex<", "atomic<")) else entry.name
+    own = _struct_name(entry)
+    name = f"cuda::{own}" if own.startswith(("complex<", "atomic<")) else own
     number = number_type(name)
     if number is None or 0 <= _size(entry) - number.lanes * number.lane_bytes < number.lane_bytes * (number.lanes + 1):
-        return entry.name if number is None else name
+        return own if number is None else name
     # The user's own type, in a namespace, has the name of one of CUDA's.
-    return f"struct {entry.name}"
+    return f"struct {own}"
 
 
 def _pointer(entry: Entry) -> Pointer:
@@ -127,7 +134,7 @@ def _parameter(entry: Entry) -> Parameter:
         return Struct(name, size, "It has virtual functions or bases, which only device code can set up.")
     # libcu++ uses reserved names, which tells its types from the user's.
     first = fields[0].parameter if names and names[0].startswith("__") else None
-    if (extent := re.fullmatch(r"span<.*,\s*(\d+)[UL]*>", name)) and isinstance(first, Pointer):
+    if (extent := re.fullmatch(r"span<.*,\s*(\d+)[ULul]*>", name)) and isinstance(first, Pointer):
         return Span(name, first, int(extent[1]))
     if name.startswith("array<") and isinstance(first, FixedArray):
         return FixedArray(name, first.element, first.length)

@@ -27,14 +27,18 @@ typedef uint64_t uintptr_t, uintmax_t;
 #define INT64_MIN LLONG_MIN
 #define INT64_MAX LLONG_MAX
 #define UINT64_MAX ULLONG_MAX
+#endif
+
+#ifndef INTPTR_MAX
 #define INTPTR_MIN LLONG_MIN
 #define INTPTR_MAX LLONG_MAX
 #define UINTPTR_MAX ULLONG_MAX
+#endif
+#ifndef INTMAX_MAX
 #define INTMAX_MIN LLONG_MIN
 #define INTMAX_MAX LLONG_MAX
 #define UINTMAX_MAX ULLONG_MAX
 #endif
-
 #ifndef PTRDIFF_MAX
 #define PTRDIFF_MIN LLONG_MIN
 #define PTRDIFF_MAX LLONG_MAX
