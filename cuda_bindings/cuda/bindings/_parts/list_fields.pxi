@@ -206,8 +206,8 @@ cdef class FieldList(list):
         with cython.critical_section(self.owner):
             return self.is_current() and not self.is_borrowed()
 
-    cdef int move(self, Storage owner, Py_ssize_t distance) except -1:
-        self.owner, self.where = owner, self.where + distance
+    cdef int move(self, Storage owner, char* where) except -1:
+        self.owner, self.where = owner, where
         if isinstance(self.kind, FixedArray):
             self.follow(owner, self.where)
         return 0

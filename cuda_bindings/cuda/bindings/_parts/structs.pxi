@@ -165,19 +165,21 @@ cdef class Struct:
     @cython.final
     cdef int move(self, Storage storage, char* where) except -1:
         """Follow the struct's bytes to another place, along with the views of its fields."""
-        cdef Py_ssize_t distance
+        cdef Field field
         with cython.critical_section(self):
             # The old storage goes outside the section, since that can run any code.
-            distance, _earlier, views = where - self.where, self.storage, self.views
+            _earlier, views = self.storage, self.views
             self.storage = storage
             store_entry(<PyObject**>&self.where, <PyObject*>where)
-        for view in list(views.values()) if views else ():
+        # By offset, not by the distance moved: another thread may just have made a view of either place.
+        for field in (<StructKind>kind_for(type(self))).fields if views else ():
+            view = views.get(field.name)
             if isinstance(view, Struct):
-                (<Struct>view).move(storage, (<Struct>view).where + distance)
+                (<Struct>view).move(storage, where + field.offset)
             elif isinstance(view, Handle):
-                (<Handle>view).owner, (<Handle>view).where = storage, (<Handle>view).where + distance
+                (<Handle>view).owner, (<Handle>view).where = storage, where + field.offset
             elif isinstance(view, FieldList):
-                (<FieldList>view).move(storage, distance)
+                (<FieldList>view).move(storage, where + field.offset)
         return 0
 
     @cython.final
