@@ -40,6 +40,7 @@ __global__ void reverse(int *data) {
 """
 # Needs over a hundred registers.
 HUNGRY = """extern "C" __global__ void hungry(volatile int *data) {
+    if (threadIdx.x) return;
     int held[100];
     #pragma unroll
     for (int i = 0; i < 100; i++) held[i] = data[i];
