@@ -10,7 +10,7 @@ from cuda.bindings import driver
 
 from .._compiler.image import written_name
 from .._signature.ctype import demangle
-from ..errors import Error, call
+from ..errors import Error, call, cuda_13_form
 
 if TYPE_CHECKING:
     import numpy as np
@@ -54,11 +54,6 @@ FLAG_READER = f"""
 """
 
 
-def _with_edge_data(name: str) -> Any:
-    """Return the form of a function that has had the plain name since CUDA 13."""
-    return getattr(driver, name if driver.CUDA_VERSION >= 13000 else f"{name}_v2")
-
-
 def _nodes(handles: list[int]) -> list[driver.CUgraphNode]:
     return list(map(driver.CUgraphNode, handles))
 
@@ -95,9 +90,7 @@ class Condition:
         details = parameters.conditional
         details.type = driver.CUgraphConditionalNodeType.__members__[f"CU_GRAPH_COND_TYPE_{self.kind.upper()}"]
         details.handle, details.size, details.ctx = self.handle, 1, self.context
-        self.node = int(
-            call(_with_edge_data("cuGraphAddNode"), self.graph, _nodes(after), None, len(after), parameters)
-        )
+        self.node = int(call(cuda_13_form("cuGraphAddNode"), self.graph, _nodes(after), None, len(after), parameters))
         self.body = int(parameters.conditional.phGraph_out[0])
         conditions[self.node] = self
 
@@ -105,7 +98,7 @@ class Condition:
 def continue_after(stream: int, nodes: list[int]) -> None:
     """Make a capturing stream's next work follow `nodes`."""
     replace = driver.CUstreamUpdateCaptureDependencies_flags.CU_STREAM_SET_CAPTURE_DEPENDENCIES
-    call(_with_edge_data("cuStreamUpdateCaptureDependencies"), stream, _nodes(nodes), None, len(nodes), replace)
+    call(cuda_13_form("cuStreamUpdateCaptureDependencies"), stream, _nodes(nodes), None, len(nodes), replace)
 
 
 def _parents(graph: int) -> dict[int, list[int]]:
@@ -113,7 +106,7 @@ def _parents(graph: int) -> dict[int, list[int]]:
     count = call(driver.cuGraphGetNodes, graph)[1]
     nodes = call(driver.cuGraphGetNodes, graph, count)[0] if count else []
     parents: dict[int, list[int]] = {int(node): [] for node in nodes}
-    get_edges = _with_edge_data("cuGraphGetEdges")
+    get_edges = cuda_13_form("cuGraphGetEdges")
     if count := call(get_edges, graph)[-1]:
         for parent, node in zip(*call(get_edges, graph, count)[:2], strict=True):
             parents[int(node)].append(int(parent))

@@ -7,12 +7,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from .._execution import Device
-from ..errors import Error, call
-
-
-def _with_location(name: str) -> Any:
-    """Return the form of a function that has had the plain name since CUDA 13."""
-    return getattr(driver, name if driver.CUDA_VERSION >= 13000 else f"{name}_v2")
+from ..errors import Error, call, cuda_13_form
 
 
 def location_of(place: object, home: int) -> driver.CUmemLocation:
@@ -34,7 +29,7 @@ def location_of(place: object, home: int) -> driver.CUmemLocation:
 
 
 def prefetch(address: int, size: int, location: driver.CUmemLocation, stream: int) -> None:
-    call(_with_location("cuMemPrefetchAsync"), address, size, location, 0, stream)
+    call(cuda_13_form("cuMemPrefetchAsync"), address, size, location, 0, stream)
 
 
 def advise(address: int, size: int, home: int, read_mostly: bool | None, preferred: Any, accessed_by: Any) -> None:
@@ -55,7 +50,7 @@ def advise(address: int, size: int, home: int, read_mostly: bool | None, preferr
         advice += [("SET_ACCESSED_BY", location) for location in wanted]
     for name, location in advice if size else ():
         kind = driver.CUmem_advise.__members__[f"CU_MEM_ADVISE_{name}"]
-        call(_with_location("cuMemAdvise"), address, size, kind, location)
+        call(cuda_13_form("cuMemAdvise"), address, size, kind, location)
 
 
 def _every_location(home: int) -> list[driver.CUmemLocation]:
