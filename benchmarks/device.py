@@ -119,7 +119,7 @@ def with_gpu(folder: Path) -> Contender:
 
 
 def with_core(folder: Path) -> Contender:
-    from cuda import core
+    import cuda.core as core  # `from cuda import core` would not raise ModuleNotFoundError
 
     gpu = core.Device(0)
     gpu.set_current()
