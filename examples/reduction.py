@@ -38,7 +38,8 @@ def total(values: gpu.Array, c_type: str) -> float:
 
 
 random = np.random.default_rng(0)
-for host, c_type in ((random.random(1_000_000), "double"), (random.integers(0, 100, 1_000_000), "long")):
+# The dtype "l" is C's long, which has four bytes on Windows.
+for host, c_type in ((random.random(1_000_000), "double"), (random.integers(0, 100, 1_000_000, "l"), "long")):
     result = total(gpu.to_device(host), c_type)
     np.testing.assert_allclose(result, host.sum(), rtol=1e-12)
     print(f"the sum of {host.size} {c_type}s is {result}")
