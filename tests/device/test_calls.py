@@ -91,8 +91,7 @@ def test_a_rejected_call_lets_go_of_its_buffers():
     for count, error in ((8, ValueError), ("8", TypeError)):
         with pytest.raises(error):
             d.cuMemcpyDtoH(host, 0, count)
-        host.extend(b"")
-        host.pop()
+        host.pop()  # a bytearray that is still exported cannot be resized
 
 
 def test_a_log_buffer_must_be_as_long_as_its_option_says():

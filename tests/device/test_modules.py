@@ -123,12 +123,20 @@ def test_parameters_are_laid_out_as_in_c():
         (1, 1, 1, 1025, 1, 1),
         (1, 1, 1, 1, 1, 65),
         (1, 1, 1, 32, 32, 2),
-        (1, 1, 1, 65, 1, 1),
     ],
 )
 def test_bad_launch_shapes_are_refused_and_not_sticky(shape):
+    unbounded = kernel("empty", 'extern "C" __global__ void empty() {}')
     with fails("INVALID_VALUE"):
-        cu.cuLaunchKernel(kernel("bounded"), *shape, 0, 0, 0, 0)
+        cu.cuLaunchKernel(unbounded, *shape, 0, 0, 0, 0)
+    cu.cuCtxSynchronize()
+
+
+def test_a_block_past_its_launch_bounds_is_refused_and_not_sticky():
+    bounded = kernel("bounded")
+    with fails("INVALID_VALUE"):
+        launch(bounded, block=65)
+    launch(bounded, block=64)
     cu.cuCtxSynchronize()
 
 

@@ -1,5 +1,5 @@
+import importlib.machinery
 import sys
-import sysconfig
 
 import pytest
 
@@ -27,7 +27,7 @@ def test_the_running_python():
 
     target = running_target()
     assert target.wheel_tag in [(tag.interpreter, tag.abi, tag.platform) for tag in sys_tags()]
-    assert target.suffix == sysconfig.get_config_var("EXT_SUFFIX")
+    assert target.suffix == importlib.machinery.EXTENSION_SUFFIXES[0]
     target.require_compiler(find_compiler())
 
 

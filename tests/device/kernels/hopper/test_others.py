@@ -24,15 +24,16 @@ def test_atomics_of_128_bits():
         }
         if (threadIdx.x) return;
         own = {blockIdx.x, 7};
-        swapped[blockIdx.x] = atomicExch(swapped + blockIdx.x, atomicExch(&own, Wide{}));
+        swapped[192 + blockIdx.x] = atomicExch(swapped + blockIdx.x, atomicExch(&own, Wide{}));
         PTX("{ .reg .b128 q; mov.b128 q, {%1, %1}; atom.global.exch.b128 q, [%0], q;"
             "ld.relaxed.gpu.global.b128 q, [%0]; st.relaxed.gpu.global.b128 [%0+1024], q; }"
             :: "l"(swapped + 64 + blockIdx.x), "l"(blockIdx.x + 1ull << 40));
     }""")
-    before = np.arange(384, dtype="u8").reshape(3, 64, 2)
+    before = np.arange(512, dtype="u8").reshape(4, 64, 2)
     counter, after = run(function, 64, 64, np.zeros(2, "u8"), before)
     assert counter.tolist() == [4096, 3 * 4096]
-    assert_array_equal(after, [before[0], *[np.arange(1, 65).repeat(2).reshape(64, 2) << 40] * 2])
+    from_shared, from_ptx = [(block, 7) for block in range(64)], np.arange(1, 65).repeat(2).reshape(64, 2) << 40
+    assert_array_equal(after, [from_shared, from_ptx, from_ptx, before[0]])
 
 
 def test_warpgroups_trade_registers():
