@@ -70,7 +70,13 @@ def other_toolkit():
     """Gives the roots of another CUDA release's header wheels."""
     from cuda.toolchain.toolkit import wheel_roots
 
-    return lambda version: wheel_roots([_optional("", f"build/toolkits/{version}", f"CUDA {version}")])
+    def roots(version):
+        folder = f"build/toolkits/{version}"
+        if not (PROJECT / folder).exists():
+            _missing(f"CUDA {version} is not at {PROJECT / folder}: run `make {folder}`")
+        return wheel_roots([PROJECT / folder])
+
+    return roots
 
 
 @pytest.fixture
