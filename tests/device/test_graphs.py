@@ -53,9 +53,9 @@ def nodes_of(graph):
     return cu.cuGraphGetNodes(graph, cu.cuGraphGetNodes(graph, 0)[1])[0]
 
 
-def kernel_parameters(function, arguments, kind=cu.CUDA_KERNEL_NODE_PARAMS):
+def kernel_parameters(function, arguments):
     shape = {f"{part}Dim{axis}": 1 for part in ("grid", "block") for axis in "XYZ"}
-    return struct(kind, func=function, kernelParams=arguments.address, **shape)
+    return struct(cu.CUDA_KERNEL_NODE_PARAMS, func=function, kernelParams=arguments.address, **shape)
 
 
 def add_kernel(graph, after, function, *values):

@@ -57,13 +57,12 @@ class Tensor:
     swizzle: int = 0
     steps: tuple = ()
     fills_nan: bool = False
-    data_type: str = ""
     corners: tuple = ()  # lower and upper, for im2col; the box is then pixels and channels
 
     def encode(self, address):
         array = self.array
         tensor = (
-            getattr(cu, f"CU_TENSOR_MAP_DATA_TYPE_{self.data_type or DATA_TYPES[array.dtype.str[1:]]}"),
+            getattr(cu, f"CU_TENSOR_MAP_DATA_TYPE_{DATA_TYPES[array.dtype.str[1:]]}"),
             array.ndim,
             int(address),
             [cu.cuuint64_t(size) for size in array.shape[::-1]],

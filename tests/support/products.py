@@ -11,7 +11,7 @@ SHARED_BYTES = 32768
 
 
 def encode(values, type_):
-    """Return numbers that a format holds exactly, in that format."""
+    """Return numbers in a format. One of 8 bits or fewer must hold them exactly."""
     if type_ == "bf16":
         return (values.astype("f4").view("u4") >> 16).astype("u2")
     if type_ in STORAGE:

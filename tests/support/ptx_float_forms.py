@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from support.ptx_forms import Form, bits_of, flushed, largest, round_to, smallest_normal
+from support.ptx_integer_forms import clamp
 
 MODES = ("rn", "rz", "rm", "rp")
 INTEGERS = [f"{kind}{bits}" for kind in "us" for bits in (8, 16, 32, 64)]
@@ -171,8 +172,7 @@ def to_integer(value, whole, source, target):
     bits = bits_of(target)
     if math.isnan(value):
         return 1 << bits - 1 if source == "f64" or bits == 64 else 0
-    low = -(1 << bits - 1) if target[0] == "s" else 0
-    return max(low, min(whole(value) if math.isfinite(value) else value, low + (1 << bits) - 1))
+    return clamp(whole(value) if math.isfinite(value) else value, target)
 
 
 def integer_conversions():

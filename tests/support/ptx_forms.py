@@ -115,11 +115,11 @@ def _random(generator, type_):
     return value >> bits - 1 << bits - 1 | (1 << exponent_bits - 1) - 1 + power << fraction_bits | fraction
 
 
-def samples(types, count=250):
+def samples(types):
     generator = random.Random(" ".join(types))
     rows = list(itertools.product(*map(edges, types[:2])))
     rows = [(*row, *(generator.choice(edges(type_)) for type_ in types[2:])) for row in rows]
-    return rows + [tuple(_random(generator, type_) for type_ in types) for _ in range(count)]
+    return rows + [tuple(_random(generator, type_) for type_ in types) for _ in range(250)]
 
 
 @dataclass

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 from codegen.library import OWN_INCLUDE
-from codegen.model import Array, Named, Pointer
+from codegen.model import Named, Pointer, pointee
 from codegen.read.preprocess import include_lines
 from cuda.toolchain import find_compiler, find_toolkit
 from support.target import library_file
@@ -82,8 +82,7 @@ def _write(model, parameter, index, target):
 
 def _statements(model, parameter, index):
     name, ctype = parameter.name, parameter.type
-    target = ctype.target if isinstance(ctype, Pointer) else ctype.element if isinstance(ctype, Array) else None
-    scalar = model.scalar(ctype)
+    target, scalar = pointee(ctype), model.scalar(ctype)
     if model.record(ctype):
         yield f"say_bytes(&{name}, sizeof {name});"
     elif scalar:

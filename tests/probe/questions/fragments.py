@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from probe import Question
+from support.products import encode
 from support.ptx import HEADER
 from support.ptx_device import run_in_current_context
 
@@ -67,19 +68,13 @@ def ldmatrix(count, transposed):
     return Question(name, partial(origins, statements, "b16", count))
 
 
-def encoded(values, type_):
-    if type_ == "bf16":
-        return (values.astype("f4").view("u4") >> 16).astype("u2")
-    return values.astype(f"{'i' if type_[0] == 's' else 'f'}{BYTES[type_]}")
-
-
 def product(name, shape, factor, total, divisor):
     """With a divisor of 1 every sum is exact, so only the layouts matter."""
     data, lines, vectors = np.zeros((32, LANE_BYTES), "u1"), [], []
     for place, (matrix, type_) in enumerate({"a": factor, "b": factor, "c": total}.items()):
         size, kind = elements(shape)[matrix], register_kind(type_)
         values = ((np.arange(size) + 31 * place) ** 3 % 251 % 15 - 7) / divisor
-        part = encoded(values, type_).view("u1").reshape(32, -1)
+        part = encode(values, type_).view("u1").reshape(32, -1)
         data[:, 32 * place :][:, : part.shape[1]] = part
         count, step = registers(size, type_), max(4, BYTES[type_])
         lines += [f".reg .{kind} {matrix}<{count}>;"]
