@@ -133,6 +133,39 @@ def test_a_fault_fails_only_its_own_test(tmp_path, options, summary):
     assert f"= {summary} in" in done.stdout, done.stdout
 
 
+WARNING_SUITE = """
+import pytest
+from support.device import cu, download, start
+
+start()
+
+def test_warns_and_fails():
+    assert download(cu.cuMemAlloc(4)) == [0]
+
+def test_innocent():
+    pass
+
+@pytest.fixture
+def warns_afterwards():
+    yield
+    download(cu.cuMemAlloc(4))
+
+def test_warns(warns_afterwards):
+    download(cu.cuMemAlloc(4))
+
+def test_innocent_too():
+    pass
+"""
+
+
+def test_a_warning_is_blamed_only_on_its_own_test(tmp_path):
+    (tmp_path / "test_suite.py").write_text(WARNING_SUITE)
+    options = ["--cuda-sim-check=init", "-W", "error::RuntimeWarning", "-rp"]
+    done = run([sys.executable, "-m", "pytest", *options], cwd=tmp_path)
+    passed = [line.rpartition("::")[2] for line in done.stdout.splitlines() if line.startswith("PASSED")]
+    assert passed == ["test_innocent", "test_innocent_too"], done.stdout
+
+
 def test_the_command_runs_pytest_without_warnings(tmp_path):
     (tmp_path / "test_suite.py").write_text("import pytest\n@pytest.mark.cuda_sim\ndef test_simulator(): pass")
     done = run([sys.executable, "-m", "cuda.sim", "-m", "pytest"], cwd=tmp_path, CUDA_SIM="")

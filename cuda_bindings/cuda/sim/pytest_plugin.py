@@ -110,8 +110,21 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None, None, None]:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call() -> Generator[None, None, None]:
-    """A passing test's standard error is not shown, so make the checks' warnings Python's."""
     yield
+    _issue_warnings()
+
+
+@pytest.hookimpl(wrapper=True, specname="pytest_runtest_teardown")
+def pytest_runtest_last_warnings() -> Generator[None, None, None]:
+    """Those of a test that failed, or of its fixtures, must not be left for the next test."""
+    try:
+        yield
+    finally:
+        _issue_warnings()
+
+
+def _issue_warnings() -> None:
+    """A passing test's standard error is not shown, so make the checks' warnings Python's."""
     for message in take_warnings():
         warnings.warn(f"cuda.sim: {message}", RuntimeWarning, stacklevel=1)
 
