@@ -131,6 +131,32 @@ def test_a_copy_within_a_device_needs_a_pitch_from_the_driver():
     cu.cuMemcpy2DUnaligned(copy)
 
 
+@isolated(CUDA_SIM_STRICT=1)
+def test_sync_memops_makes_every_synchronous_copy_and_memset_wait():
+    context = start()
+    marked, plain, other = upload([0]), upload([0]), upload([0])
+
+    def waited(address):
+        """Return whether each operation on `address` had ended when its call returned."""
+        ended = []
+        for call, *arguments in (
+            (cu.cuMemsetD32, address, 1, 1),
+            (cu.cuMemcpyHtoD, address, bytes(4), 4),
+            (cu.cuMemcpyDtoD, address, other, 4),
+            (cu.cuMemcpyDtoD, other, address, 4),
+            (cu.cuMemcpyPeer, address, context, other, context, 4),
+        ):
+            call(*arguments)
+            ended.append(driver.cuStreamQuery(0) == (0,))
+            cu.cuCtxSynchronize()
+        return ended
+
+    cu.cuPointerSetAttribute(1, cu.CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, marked)
+    found = [waited(plain), waited(marked)]
+    cu.cuCtxSetFlags(cu.CU_CTX_SYNC_MEMOPS)
+    assert [*found, waited(plain)] == [[False] * 5, [True] * 5, [True] * 5], found
+
+
 def test_correct_programs_are_unaffected():
     files = [str(TESTS / "device" / f"test_{name}.py") for name in ("streams", "copies", "graphs", "memory")]
     done = run([sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files], CUDA_SIM_STRICT=1, timeout=300)

@@ -12,7 +12,7 @@ from ..api import entry, entry_for
 from ..model import allocations, pages, transfers
 from ..model.allocations import Allocation
 from ..model.attributes import MAX_PITCH, PITCH_ALIGNMENT
-from ..model.machine import Context, Device, context_or_current
+from ..model.machine import Context, Device, context_or_current, current_context
 from ..model.scheduler import Style, scheduler
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -123,6 +123,10 @@ class Copy(Work):
         return copy
 
     @property
+    def holders(self) -> tuple[Allocation, ...]:
+        return self.destination.holders + self.source.holders
+
+    @property
     def is_linear(self) -> bool:
         return self.extent[1:] == (1, 1)
 
@@ -196,10 +200,17 @@ def _side(parameters: Struct, end: str, extent: Extent) -> Side:
     return Side.in_memory(kind, address, pitch, pitch * height, extent, writing=end == "dst")
 
 
+def always_waits(holders: tuple[Allocation, ...]) -> bool:
+    """Whether SYNC_MEMOPS, of the memory or of the context, makes every call without ``Async`` wait for its work."""
+    return any(holder.sync_memops for holder in holders) or bool(current_context().flags & cu.CU_CTX_SYNC_MEMOPS)
+
+
 def copy_now(copy: Copy) -> None:
-    """Copy as the calls without ``Async`` do. Even they do not wait for a copy between devices."""
+    """Copy as the calls without ``Async`` do. Even they need not wait for a copy between devices."""
     if copy.source.on_host or copy.destination.on_host or any(h.managed for h in copy.destination.holders):
         _copy_with_host(copy)
+    elif always_waits(copy.holders):
+        default_stream().perform(copy)
     else:
         default_stream().submit(copy)
 
@@ -207,8 +218,9 @@ def copy_now(copy: Copy) -> None:
 def _copy_with_host(copy: Copy) -> None:
     """An upload from pageable memory may return once its source is staged. Strict mode and the streams check do."""
     stream = default_stream()
-    to_device = not (copy.destination.on_host or any(h.managed or h.sync_memops for h in copy.destination.holders))
-    if to_device and not copy.source.holders and (scheduler.strict or scheduler.keeps_moments):
+    to_device = not (copy.destination.on_host or any(h.managed for h in copy.destination.holders))
+    may_return_early = to_device and not copy.source.holders and not always_waits(copy.holders)
+    if may_return_early and (scheduler.strict or scheduler.keeps_moments):
         stream.perform(Work())
         copy.stage()
         stream.submit(copy)
@@ -295,6 +307,8 @@ def cuMemcpyPeer(destination: int, to_context: int, source: int, from_context: i
     task = stream.enqueue(lambda after: copy.schedule(stream.context, after + earlier))
     for context in contexts:
         context.barrier = task
+    if always_waits(copy.holders):
+        stream.context.wait([task])
 
 
 @entry

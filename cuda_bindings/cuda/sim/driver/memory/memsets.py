@@ -14,7 +14,7 @@ from ..model.machine import Device
 from ..model.scheduler import Style
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
-from .copies import BRIEF_BYTES
+from .copies import BRIEF_BYTES, always_waits
 
 
 class Memset(Work):
@@ -81,8 +81,8 @@ class Memset(Work):
 
 
 def fill_now(memset: Memset) -> None:
-    """Fill as the calls without ``Async`` do, which wait only when the host can see the memory."""
-    if any(holder.on_host or holder.managed or holder.sync_memops for holder in memset.holders):
+    """Fill as the calls without ``Async`` do, which need wait only when the host can see the memory."""
+    if any(holder.on_host or holder.managed for holder in memset.holders) or always_waits(memset.holders):
         default_stream().perform(memset)
     else:
         default_stream().submit(memset)
