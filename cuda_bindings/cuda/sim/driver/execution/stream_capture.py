@@ -62,8 +62,7 @@ def cuStreamEndCapture(stream: Stream, result: Nullable) -> None:
         all_joined = all(nodes.keys() <= joined for nodes in capture.frontiers.values())
         require(all_joined, reason, cu.CUDA_ERROR_STREAM_CAPTURE_UNJOINED)
     except CudaError:
-        if capture.owns_graph:
-            capture.graph.destroy()
+        capture.discard_graph()
         raise
     result.offer(capture.graph.handle)
 

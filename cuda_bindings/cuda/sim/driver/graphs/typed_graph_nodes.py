@@ -185,7 +185,8 @@ def cuGraphExecEventWaitNodeSetEvent(executable: Executable, node: Node, event: 
 
 @entry
 def cuGraphAddChildGraphNode(result: Pointer, graph: Graph, dependencies: Nullable, count: int, child: Graph) -> None:
-    add_node(result, graph, dependencies, count, Child.of(child))
+    parents = graph.read_edges(dependencies, None, count)  # first, so that a refused call leaves no clone
+    result.set(graph.add(Child.of(child), parents).handle)
 
 
 @entry

@@ -20,7 +20,7 @@ class Capture:
         self.origin = origin
         self.graph = graph
         self.mode = mode
-        self.owns_graph = owns_graph
+        self._owns_graph = owns_graph
         self.thread = caller.identity
         self.frontiers: dict[Stream, Edges] = {}  # for each stream, what its next node will depend on
         self.invalidated = False
@@ -37,6 +37,11 @@ class Capture:
         active.remove(self)
         for stream in self.frontiers:
             stream.capture = None
+
+    def discard_graph(self) -> None:
+        """After an end that gives the program no graph, destroy it unless it is the program's own."""
+        if self._owns_graph:
+            self.graph.destroy()
 
 
 active: list[Capture] = []

@@ -7,7 +7,7 @@ import os
 from ... import ptx
 from ..._generated import driver as cu
 from ...cdata import Struct
-from ...errors import require
+from ...errors import CudaError, require
 from ...ptx.frontend.layout import round_up
 from . import pages
 from .access import apply_access, check_placement
@@ -62,7 +62,11 @@ class Pool(Resource):
             if self.on_device:
                 self.device.charge(used - self.reserved)
             self.reserved = used
-        allocation = self.adopt(pages.allocate(size), size)
+        try:
+            allocation = self.adopt(pages.allocate(size), size)
+        except CudaError:
+            self.trim(0)
+            raise
         self.used_high = max(self.used_high, self.used)
         self.reserved_high = max(self.reserved_high, self.reserved)
         return allocation

@@ -161,8 +161,9 @@ class Stream(Resource):
             self._green.tails.pop(self, None)
         if (tail := self.context.blocking_tails.get(self)) and not tail.moment:
             scheduler.submit(None, [tail], self._leave_legacy_order)
-        if self.capture and self.capture.origin is self:
-            self.capture.end()
+        if (capture := self.capture) and capture.origin is self:
+            capture.end()
+            capture.discard_graph()
 
     def _leave_legacy_order(self) -> None:
         self.context.blocking_tails.pop(self, None)
