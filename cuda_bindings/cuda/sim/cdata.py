@@ -136,6 +136,9 @@ class Pointer:
         return self.address + index * size_of(self.code) if index else self.address
 
 
+NULL = Pointer("Q", 0)  # for an optional argument of any type
+
+
 class Struct:
     """A record whose fields are attributes. Arrays read as lists, and pointers as addresses."""
 

@@ -6,6 +6,7 @@ from . import older_forms
 from .api import api
 from .execution import (
     contexts,
+    device_resources,
     devices,
     events,
     export_tables,
@@ -16,7 +17,7 @@ from .execution import (
     streams,
     system,
 )
-from .graphs import executable_graphs, graph_nodes, graphs, typed_graph_nodes
+from .graphs import executable_graphs, graph_nodes, graphs, subgraphs, typed_graph_nodes
 from .kernels import (
     cluster_occupancy,
     deprecated_launches,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._generated import driver as cu
-from ..cdata import Pointer, Struct, write_text
+from ..cdata import NULL, Pointer, Struct, write_text
 from ..dispatch import Nullable
 from ..errors import CudaError, require
 from .api import entry, entry_for
@@ -15,13 +15,11 @@ from .model.machine import Device
 from .model.stream import Stream
 from .model.work import Graph, Node
 
-_NULL = Pointer("Q", 0)
-
 
 @entry_for("cuGetProcAddress", needs_init=False)
 def get_proc_address(name: str, address: Pointer, version: int, flags: int) -> None:
     found = Pointer.zeroed("Q")
-    system.get_proc_address(name, found, version, flags, _NULL)
+    system.get_proc_address(name, found, version, flags, NULL)
     require(found.get(), f"there is no {name} at version {version}", cu.CUDA_ERROR_NOT_FOUND)
     address.set(found.get())
 
@@ -49,7 +47,7 @@ def cuStreamBeginCapture(stream: Stream) -> None:
 
 @entry
 def cuStreamGetCaptureInfo(stream: Stream, status: Pointer, serial: Nullable) -> None:
-    stream_capture.cuStreamGetCaptureInfo_v2(stream, status, serial, _NULL, _NULL, _NULL)
+    stream_capture.cuStreamGetCaptureInfo_v2(stream, status, serial, NULL, NULL, NULL)
 
 
 @entry_for("cuGraphInstantiate", "cuGraphInstantiate_v2")

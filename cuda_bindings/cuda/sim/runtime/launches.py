@@ -5,8 +5,8 @@ from __future__ import annotations
 from .._generated import driver as cu
 from ..cdata import Pointer, Struct
 from ..driver.kernels import cluster_occupancy, functions, launches, multi_device_launches
+from ..driver.kernels.clusters import Shape
 from ..driver.kernels.functions import Entry, Kernel, as_function
-from ..driver.kernels.launches import Shape
 from ..driver.model.machine import Device
 from ..driver.model.stream import Stream
 from .api import entry

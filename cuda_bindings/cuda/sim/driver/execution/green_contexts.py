@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from ..._generated import driver as cu
 from ...cdata import Pointer
-from ...errors import CudaError, require, require_flags
+from ...errors import require, require_flags
 from ..api import entry
 from ..model import captures
 from ..model.green_context import GreenContext
@@ -38,8 +36,7 @@ def cuGreenCtxCreate(result: Pointer, description: Description, device: Device, 
 @entry
 def cuGreenCtxDestroy(green: GreenContext) -> None:
     for capture in _captures_in(green):
-        with contextlib.suppress(CudaError):
-            capture.invalidate("the green context of one of its streams was destroyed")
+        capture.invalidated = True
     green.destroy()
     cuDevicePrimaryCtxRelease_v2(green.device)
 

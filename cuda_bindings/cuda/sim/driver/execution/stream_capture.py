@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._generated import driver as cu
-from ...cdata import Pointer
+from ...cdata import NULL, Pointer
 from ...dispatch import Nullable
 from ...errors import CudaError, require, require_flags
 from ..api import entry
@@ -11,8 +11,6 @@ from ..model.captures import Capture
 from ..model.machine import caller
 from ..model.stream import Stream
 from ..model.work import PLAIN_EDGE, Edges, Graph, ancestry
-
-_NULL = Pointer("Q", 0)
 
 
 def _check_mode(mode: int) -> int:
@@ -89,7 +87,7 @@ def cuStreamIsCapturing(stream: Stream, status: Pointer) -> None:
 def cuStreamGetCaptureInfo_v2(
     stream: Stream, status: Pointer, serial: Nullable, graph: Nullable, dependencies: Nullable, count: Nullable
 ) -> None:
-    cuStreamGetCaptureInfo_v3(stream, status, serial, graph, dependencies, _NULL, count)
+    cuStreamGetCaptureInfo_v3(stream, status, serial, graph, dependencies, NULL, count)
 
 
 @entry
@@ -118,7 +116,7 @@ def cuStreamGetCaptureInfo_v3(
 
 @entry
 def cuStreamUpdateCaptureDependencies(stream: Stream, dependencies: Nullable, count: int, flags: int) -> None:
-    cuStreamUpdateCaptureDependencies_v2(stream, dependencies, _NULL, count, flags)
+    cuStreamUpdateCaptureDependencies_v2(stream, dependencies, NULL, count, flags)
 
 
 @entry

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..._generated import driver as cu
-from ...cdata import Pointer, Struct
+from ...cdata import NULL, Pointer, Struct
 from ...dispatch import Nullable
 from ...errors import CudaError, require
 from ..api import entry, entry_for
@@ -81,7 +81,7 @@ def work_from(parameters: Struct) -> Work:
 
 
 def add_node(result: Pointer, graph: Graph, dependencies: Pointer, count: int, work: Work) -> None:
-    result.set(graph.add(work, graph.read_edges(dependencies, None, count)).handle)
+    result.set(graph.add(work, graph.read_edges(dependencies, NULL, count)).handle)
 
 
 def work_of(node: Node, node_type: int) -> Work:
@@ -121,7 +121,7 @@ def _check_not_inside(graph: Graph, parameters: Struct) -> None:
 
 @entry
 def cuGraphAddNode(result: Pointer, graph: Graph, dependencies: Nullable, count: int, parameters: Struct) -> None:
-    add_described_node(result, graph, dependencies, Pointer("CUgraphEdgeData", 0), count, parameters)
+    add_described_node(result, graph, dependencies, NULL, count, parameters)
 
 
 @entry_for("cuGraphAddNode_v2", "cuGraphAddNode_v3")

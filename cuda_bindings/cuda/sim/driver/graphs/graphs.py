@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._generated import driver as cu
-from ...cdata import Pointer
+from ...cdata import NULL, Pointer
 from ...dispatch import Nullable
 from ...errors import require, require_flags
 from ..api import entry
@@ -16,7 +16,6 @@ from ..model.pages import require_mapped
 from ..model.work import PLAIN_EDGE, Edges, Graph, Node, UserObject
 from .subgraphs import check_clonable
 
-_NO_EDGES = Pointer("CUgraphEdgeData", 0)
 _MAX_REFERENCES = 2**31 - 1
 
 
@@ -132,7 +131,7 @@ def cuGraphGetRootNodes(graph: Graph, nodes: Nullable, count: Pointer) -> None:
 
 @entry
 def cuGraphGetEdges(graph: Graph, sources: Nullable, targets: Nullable, count: Pointer) -> None:
-    cuGraphGetEdges_v2(graph, sources, targets, _NO_EDGES, count)
+    cuGraphGetEdges_v2(graph, sources, targets, NULL, count)
 
 
 @entry
@@ -147,7 +146,7 @@ def cuGraphGetEdges_v2(graph: Graph, sources: Nullable, targets: Nullable, data:
 
 @entry
 def cuGraphNodeGetDependencies(node: Node, nodes: Nullable, count: Pointer) -> None:
-    _list_neighbours(node.parents, nodes, _NO_EDGES, count)
+    _list_neighbours(node.parents, nodes, NULL, count)
 
 
 @entry
@@ -157,7 +156,7 @@ def cuGraphNodeGetDependencies_v2(node: Node, nodes: Nullable, data: Nullable, c
 
 @entry
 def cuGraphNodeGetDependentNodes(node: Node, nodes: Nullable, count: Pointer) -> None:
-    _list_neighbours(node.children, nodes, _NO_EDGES, count)
+    _list_neighbours(node.children, nodes, NULL, count)
 
 
 @entry
@@ -167,7 +166,7 @@ def cuGraphNodeGetDependentNodes_v2(node: Node, nodes: Nullable, data: Nullable,
 
 @entry
 def cuGraphAddDependencies(graph: Graph, sources: Nullable, targets: Nullable, count: int) -> None:
-    cuGraphAddDependencies_v2(graph, sources, targets, _NO_EDGES, count)
+    cuGraphAddDependencies_v2(graph, sources, targets, NULL, count)
 
 
 @entry
@@ -181,7 +180,7 @@ def cuGraphAddDependencies_v2(graph: Graph, sources: Nullable, targets: Nullable
 
 @entry
 def cuGraphRemoveDependencies(graph: Graph, sources: Nullable, targets: Nullable, count: int) -> None:
-    cuGraphRemoveDependencies_v2(graph, sources, targets, _NO_EDGES, count)
+    cuGraphRemoveDependencies_v2(graph, sources, targets, NULL, count)
 
 
 @entry

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...cdata import Pointer, Struct
+from ...cdata import NULL, Pointer, Struct
 from ...dispatch import Nullable
 from ..api import entry
 from ..execution import events, semaphores
@@ -185,7 +185,7 @@ def cuGraphExecEventWaitNodeSetEvent(executable: Executable, node: Node, event: 
 
 @entry
 def cuGraphAddChildGraphNode(result: Pointer, graph: Graph, dependencies: Nullable, count: int, child: Graph) -> None:
-    parents = graph.read_edges(dependencies, None, count)  # first, so that a refused call leaves no clone
+    parents = graph.read_edges(dependencies, NULL, count)  # first, so that a refused call leaves no clone
     result.set(graph.add(Child.of(child), parents).handle)
 
 

@@ -11,7 +11,7 @@ from ..model.attributes import attributes
 from ..model.machine import machine
 from .functions import REQUIRED_CLUSTER, Function
 
-_Shape = tuple[int, int, int]
+Shape = tuple[int, int, int]
 
 _PORTABLE_BLOCKS = 8
 _SIZE_MODE = 17  # CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE, which older toolkits lack
@@ -19,7 +19,7 @@ _MODE_DEFAULT, _MODE_NON_PORTABLE = 0, 2
 _INVALID = cu.CUDA_ERROR_INVALID_CLUSTER_SIZE
 
 
-def required_cluster(function: Function) -> _Shape | None:
+def required_cluster(function: Function) -> Shape | None:
     """Return the shape that the function's code or attributes demand."""
     settings = function.settings(function.module.context.device)
     x, y, z = function.code.required_cluster or (settings.get(name, 0) for name in REQUIRED_CLUSTER)
@@ -27,7 +27,7 @@ def required_cluster(function: Function) -> _Shape | None:
     return (x, y, z) if x else None
 
 
-def cluster_of(function: Function, given: dict[int, Struct]) -> _Shape | None:
+def cluster_of(function: Function, given: dict[int, Struct]) -> Shape | None:
     """Return the shape of a launch's clusters, given its attributes, or None if it has none."""
     required, asked = required_cluster(function), _shape(given, cu.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
     name = function.code.name
@@ -45,7 +45,7 @@ def cluster_of(function: Function, given: dict[int, Struct]) -> _Shape | None:
     return cluster
 
 
-def check_whole_clusters(function: Function, grid: _Shape, cluster: _Shape, given: dict[int, Struct]) -> None:
+def check_whole_clusters(function: Function, grid: Shape, cluster: Shape, given: dict[int, Struct]) -> None:
     """Fail unless the grid is made of whole clusters. A preferred shape is checked, and never used."""
     require(_divides(cluster, grid), f"the grid {grid} is not a whole number of clusters of {cluster}", _INVALID)
     if preferred := _shape(given, cu.CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION):
@@ -55,14 +55,14 @@ def check_whole_clusters(function: Function, grid: _Shape, cluster: _Shape, give
         require(fits and math.prod(preferred) <= limit, f"{reason} with at most {limit} blocks", _INVALID)
 
 
-def _shape(given: dict[int, Struct], name: int) -> _Shape | None:
+def _shape(given: dict[int, Struct], name: int) -> Shape | None:
     if name not in given:
         return None
     size = given[name].clusterDim  # the preferred shape has the same layout
     return (size.x, size.y, size.z) if size.x or size.y or size.z else None
 
 
-def _divides(part: _Shape, whole: _Shape) -> bool:
+def _divides(part: Shape, whole: Shape) -> bool:
     return all(side and total % side == 0 for side, total in zip(part, whole, strict=True))
 
 

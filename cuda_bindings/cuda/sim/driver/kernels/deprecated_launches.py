@@ -11,8 +11,9 @@ from ...errors import require
 from ..api import entry
 from ..model.pages import require_mapped
 from ..model.stream import Stream, default_stream
+from .clusters import Shape
 from .functions import Function
-from .launches import Launch, Shape, wait_if_launches_block
+from .launches import Launch, wait_if_launches_block
 
 _MAX_PARAMETER_BYTES = 32764
 

@@ -36,11 +36,10 @@ _NEEDS_SET_CONDITIONAL = re.compile(r"\.extern\s+\.func\s+cudaGraphSetConditiona
 class JitOptions:
     """The options of a load or a link. Only the logs matter here: the rest tune machine code."""
 
-    def __init__(self, count: int = 0, options: Pointer | None = None, values: Pointer | None = None) -> None:
+    def __init__(self, count: int, options: Pointer, values: Pointer) -> None:
+        require(not count or (options and values), "the options or their values are NULL")
         self._slots: dict[int, Pointer] = {}
         for index in range(count):
-            if not (options and values):
-                raise CudaError("the options or their values are NULL")
             require(0 <= options.get(index) < cu.CU_JIT_NUM_OPTIONS, f"{options.get(index)} is not a JIT option")
             self._slots[options.get(index)] = Pointer("Q", values.address + 8 * index)
         self._values = {option: slot.get() for option, slot in self._slots.items()}

@@ -21,11 +21,9 @@ from ..model.machine import Context, machine, translated_errors
 from ..model.scheduler import Style, Task, scheduler
 from ..model.stream import Stream
 from ..model.work import Work
-from .clusters import check_whole_clusters, cluster_of
+from .clusters import Shape, check_whole_clusters, cluster_of
 from .functions import Entry, Function, as_function
 from .occupancy import resident_blocks
-
-Shape = tuple[int, int, int]
 
 _EVENT_ATTRIBUTES = (cu.CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT, cu.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
 _PROGRAMMATIC_EDGE = bytes(

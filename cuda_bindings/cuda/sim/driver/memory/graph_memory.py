@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ... import ptx
 from ..._generated import driver as cu
-from ...cdata import Pointer, Struct
+from ...cdata import NULL, Pointer, Struct
 from ...errors import CudaError, require
 from ...ptx.frontend.layout import round_up
 from ..api import entry
@@ -65,7 +65,7 @@ class Allocate(MemoryWork):
         self.allocation.on_host = location_type != cu.CU_MEM_LOCATION_TYPE_DEVICE and not managed
         self.allocation.managed = managed
         self._properties = properties.copy()
-        self._access = Pointer.holding("CUmemAccessDesc", access) if access else Pointer("CUmemAccessDesc", 0)
+        self._access = Pointer.holding("CUmemAccessDesc", access) if access else NULL
         self._access_count = len(access)
 
     @classmethod

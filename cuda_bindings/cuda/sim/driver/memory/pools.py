@@ -9,7 +9,7 @@ from ...cdata import Pointer, Struct
 from ...errors import CudaError, require
 from ..api import entry
 from ..model import allocations, transfers
-from ..model.access import access_flags
+from ..model.access import access_from
 from ..model.machine import Device
 from ..model.pool import REUSE_POLICIES, Pool, current_pool, default_pool, device_place, place_of
 from ..model.scheduler import Task, scheduler
@@ -110,10 +110,7 @@ def cuMemPoolSetAccess(pool: Pool, descriptions: Pointer, count: int) -> None:
 
 @entry
 def cuMemPoolGetAccess(flags: Pointer, pool: Pool, location: Struct) -> None:
-    if device := Device.at(location):
-        flags.set(access_flags(pool.readers & device.access_bit, pool.writers & device.access_bit))
-    else:
-        flags.set(access_flags(0, not pool.on_device))
+    flags.set(access_from(location, pool.readers, pool.writers, by_host=not pool.on_device))
 
 
 @entry

@@ -9,7 +9,7 @@ from ...cdata import Pointer, Struct, size_of
 from ...errors import CudaError, require, require_flags
 from ..api import entry
 from ..model import allocations, pages
-from ..model.access import access_flags, apply_access, check_placement
+from ..model.access import access_from, apply_access, check_placement
 from ..model.allocations import Allocation, Kind
 from ..model.handles import Resource
 from ..model.machine import Device, machine
@@ -179,10 +179,7 @@ def cuMemSetAccess(address: int, size: int, descriptions: Pointer, count: int) -
 @entry
 def cuMemGetAccess(flags: Pointer, location: Struct, address: int) -> None:
     mapping = _mapping_at(address)
-    if device := Device.at(location):
-        flags.set(access_flags(mapping.readers & device.access_bit, mapping.writers & device.access_bit))
-    else:
-        flags.set(access_flags(0, mapping.on_host))
+    flags.set(access_from(location, mapping.readers, mapping.writers, by_host=mapping.on_host))
 
 
 @entry

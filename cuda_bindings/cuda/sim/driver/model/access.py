@@ -31,5 +31,12 @@ def check_placement(location: Struct, handle_types: int) -> None:
     require(shareable, "only file descriptors can be shared", cu.CUDA_ERROR_NOT_SUPPORTED)
 
 
+def access_from(location: Struct, readers: int, writers: int, *, by_host: bool) -> int:
+    """Return the CUmemAccess_flags that a CUmemLocation has. The host has full access or none."""
+    if device := Device.at(location):
+        return access_flags(readers & device.access_bit, writers & device.access_bit)
+    return _READ_WRITE if by_host else 0
+
+
 def access_flags(may_read: int, may_write: int) -> int:
     return _READ_WRITE if may_write else _READ if may_read else 0

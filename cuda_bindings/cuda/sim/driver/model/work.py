@@ -147,7 +147,7 @@ class Graph(Resource):
             node.follow(parent, edge)
         return node
 
-    def read_edges(self, nodes: Pointer, data: Pointer | None, count: int) -> Edges:
+    def read_edges(self, nodes: Pointer, data: Pointer, count: int) -> Edges:
         """Read a list of dependencies, which must be distinct nodes of this graph."""
         edges = {self.member(nodes.get(i)): bytes(data.get(i)) if data else PLAIN_EDGE for i in range(count)}
         require(len(edges) == count, "a dependency is listed twice")
