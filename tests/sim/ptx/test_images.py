@@ -23,7 +23,8 @@ def cubin(architecture="sm_80"):
 
 
 def result_of(image, capability=80):
-    return Machine(*ptx.extract_ptx(image, capability)).run(1, 1, np.zeros(1, np.int32))[0][0]
+    machine = Machine(*ptx.extract_ptx(image, capability), capability=capability)
+    return machine.run(1, 1, np.zeros(1, np.int32))[0][0]
 
 
 def refusal(function, *arguments):
@@ -113,6 +114,36 @@ def test_what_nvcc_writes(tmp_path, options):
     (tmp_path / "k.cu").write_text('extern "C" __global__ void kernel(int *out) { *out = 800; }')
     subprocess.run(["nvcc", "-arch=sm_80", *options.split(), "k.cu", "-o", "image"], cwd=tmp_path, check=True)
     assert result_of(read_before_a_hole((tmp_path / "image").read_bytes())) == 800
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("-arch=sm_90a", {90: 902, 100: 900}),
+        ("-gencode=arch=compute_90a,code=compute_90a -gencode=arch=compute_80,code=compute_80", {90: 902, 120: 800}),
+        (
+            " ".join(f"-gencode=arch=compute_{name},code=compute_{name}" for name in ("100", "100f", "100a")),
+            {100: 1002, 103: 1001, 120: 1000},
+        ),
+        (
+            "-lineinfo -gencode=arch=compute_100,code=sm_100 -gencode=arch=compute_100a,code=sm_100a",
+            {100: 1002, 103: 1000},
+        ),
+    ],
+)
+def test_a_fatbin_gives_its_most_specific_code_that_the_device_runs(tmp_path, options, expected):
+    (tmp_path / "k.cu").write_text("""extern "C" __global__ void kernel(int *out) {
+        *out = __CUDA_ARCH__;
+        #if defined(__CUDA_ARCH_SPECIFIC__)
+        *out += 2;
+        #elif defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+        *out += 1;
+        #endif
+    }""")
+    subprocess.run(["nvcc", "-fatbin", *options.split(), "k.cu", "-o", "image"], cwd=tmp_path, check=True)
+    image = (tmp_path / "image").read_bytes()
+    assert {capability: result_of(image, capability) for capability in expected} == expected
 
 
 def test_the_wrapper_of_a_fatbin_is_followed():

@@ -21,6 +21,7 @@ from .frontend.library import supplied_functions
 from .frontend.parse import parse
 from .frontend.symbols import Symbols
 from .frontend.syntax import TILE_DATA, TILE_LANGUAGE, Declaration, Function, Instruction, Unit, show
+from .images.image import target_suits
 from .lowering.ir import Block, End, Routine
 from .lowering.lower import lower
 from .lowering.special import RESERVED_SHARED
@@ -259,8 +260,7 @@ def link(sources: Sequence[str], capability: int = 80) -> Program:
     """Parse, link and translate PTX modules for a device, or raise `PtxError`. No C compiler runs yet."""
     units = [parse(source) for source in sources]
     for unit in units:
-        newest = {"": capability, "a": unit.target, "f": unit.target // 10 * 10 + 9}[unit.target_suffix]
-        if not unit.target <= capability <= newest:
+        if not target_suits(unit.target, unit.target_suffix, capability):
             raise PtxError(
                 f"the PTX targets sm_{unit.target}{unit.target_suffix}, but the simulated device is sm_{capability}. "
                 "Compile for the device, or set CUDA_SIM_CAPABILITY.",

@@ -18,7 +18,7 @@ WRAPPER_MAGIC = struct.pack("<I", 0x466243B1)
 HEADER = struct.Struct("<4sHHQ")
 PTX, CUBIN = 1, 2
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
-_LZ4, _ZSTD = 0x2000, 0x8000
+_LZ4, _ZSTD, _ONE_ARCHITECTURE, _ONE_FAMILY = 0x2000, 0x8000, 0x100000, 0x200000
 
 
 class Entry(NamedTuple):
@@ -29,6 +29,11 @@ class Entry(NamedTuple):
     flags: int
     plain_size: int
     payload: memoryview
+
+    @property
+    def suffix(self) -> str:
+        """What follows the number in its target, as in ``sm_90a``."""
+        return "a" if self.flags & _ONE_ARCHITECTURE else "f" if self.flags & _ONE_FAMILY else ""
 
     def contents(self) -> bytes:
         """Return the entry's PTX or cubin."""

@@ -95,6 +95,11 @@ def is_binary(image: bytes) -> bool:
     return image.startswith((elf.MAGIC, fatbin.MAGIC, *_NOT_LOADABLE))
 
 
+def target_suits(architecture: int, suffix: str, capability: int) -> bool:
+    """Return whether a device can run PTX for a target, whose suffix limits it to one architecture or one family."""
+    return architecture <= capability <= {"": capability, "a": architecture, "f": architecture // 10 * 10 + 9}[suffix]
+
+
 def _decode(text: bytes) -> str:
     return text.decode("utf-8", "replace")
 
@@ -145,16 +150,18 @@ def _extract(image: bytes, capability: int) -> tuple[list[str], bool]:
 
 
 def _from_fatbin(image: bytes, capability: int) -> tuple[list[str], bool]:
-    entries = sorted(fatbin.entries_of(image), key=lambda entry: -entry.architecture)
+    suitable = (each for each in fatbin.entries_of(image) if target_suits(each.architecture, each.suffix, capability))
+    # -arch=sm_90a also stores PTX for plain sm_90, from which the code for that one architecture is left out.
+    entries = sorted(suitable, key=lambda entry: (-entry.architecture, ("a", "f", "").index(entry.suffix)))
     cubins = [each for each in entries if each.kind == fatbin.CUBIN and cubin.runs_on(each.architecture, capability)]
     for entry in entries:
-        if entry.kind == fatbin.PTX and entry.architecture <= capability:
+        if entry.kind == fatbin.PTX:
             return [_decode(entry.contents().partition(b"\0")[0])], bool(cubins)
     if cubins:
         return cubin.modules_of(cubins[0].contents(), capability), True
     raise PtxError(
-        f"the fatbin holds no PTX for sm_{capability} or earlier. "
-        f"Build it with -gencode arch=compute_{capability},code=compute_{capability}.",
+        f"the fatbin holds no PTX that the simulated device, sm_{capability}, can run. "
+        f"Build it with -gencode arch=compute_{capability},code=compute_{capability}, or set CUDA_SIM_CAPABILITY.",
         "CUDA_ERROR_NO_BINARY_FOR_GPU",
     )
 
