@@ -171,6 +171,18 @@ def test_modules_link_through_a_bundle():
     assert "defined in more than one module" in refusal(caller, library, library)
 
 
+@pytest.mark.parametrize(
+    ("space", "extent", "expected"), [("__shared__", "4", 5), ("__shared__", "", 5), ("__device__", "", 1)]
+)
+def test_extern_shared_memory_is_dynamic_only_if_no_module_defines_it(space, extent, expected):
+    library = f"{space} int cells[4]; __device__ void put(int x) {{ cells[1] = x; }}"
+    caller = f"""extern __shared__ int cells[{extent}];
+    __device__ void put(int);
+    KERNEL(int *out) {{ cells[1] = 1; put(5); *out = cells[1]; }}"""
+    machine = Machine(to_ptx(caller, "-rdc=true"), to_ptx(library, "-rdc=true"))
+    assert machine.run(1, 1, np.zeros(1, np.int32), shared_bytes=16) == [expected]
+
+
 def test_the_grid_sync_of_cudadevrt_is_supplied():
     source = """KERNEL(int *data) {
         for (int round = 0; round < 3; ++round) {

@@ -25,6 +25,10 @@ def _is_weak(symbol: Symbol) -> bool:
     return symbol.linkage in ("weak", "common")
 
 
+def _is_shared(symbol: Symbol) -> bool:
+    return isinstance(symbol, Declaration) and symbol.space == "shared"
+
+
 class Symbols:
     """The definitions of a set of modules."""
 
@@ -69,9 +73,11 @@ class Symbols:
 
     def resolve(self, symbol: Symbol) -> Symbol:
         """Return the definition that a declaration refers to, or the declaration itself if there is none."""
+        found = self._exported.get(symbol.name, symbol)
+        if _is_shared(symbol) and symbol.linkage == "extern":  # dynamic, unless another module defines it
+            return found if _is_shared(found) else symbol
         if is_defined(symbol) and not _is_weak(symbol):
             return symbol
-        found = self._exported.get(symbol.name, symbol)
         return found if type(found) is type(symbol) else symbol
 
     def function_address(self, function: Function) -> int:
