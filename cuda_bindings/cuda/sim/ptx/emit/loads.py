@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from ..lowering.ir import Access, Op, Routine
-from ..passes.flow import reachable
+from ..passes.flow import reachable, read_by
 
 _TAKING_APART = ("st", "prmt", "bfe", "bfi", "shr", "shl", "shf", "and", "or", "shfl", "call")
 _DECIDING = ("setp", "set", "slct", "brx", "atom")
@@ -50,8 +50,8 @@ class Loads:
         def hands_on(op: Op) -> bool:
             return not op.writes and not (op.access and op.access.space == "global")
 
-        tested = self._origins(_reads(op for op in self._ops if op.name in _DECIDING), lambda op: not op.access)
-        return tested | self._origins(_reads(filter(hands_on, self._ops)), lambda op: op.name in ("mov", "cvt"))
+        tested = self._origins(read_by(op for op in self._ops if op.name in _DECIDING), lambda op: not op.access)
+        return tested | self._origins(read_by(filter(hands_on, self._ops)), lambda op: op.name in ("mov", "cvt"))
 
     def _takes_apart(self, op: Op) -> bool:
         """Return whether a statement may use only some bytes of a register, or just put them somewhere else."""
@@ -69,9 +69,9 @@ class Loads:
         def passes_whole(op: Op) -> bool:
             return op.name in ("mov", "selp") and len(op.writes) == 1 and not self._takes_apart(op)
 
-        read = _reads(self._ops)
+        read = read_by(self._ops)
         operands = {op.access.register for op in self._ops if op.access and op.access.register is not None}
-        operands |= _reads(op for op in self._ops if not passes_whole(op) and not self._takes_apart(op))
+        operands |= read_by(op for op in self._ops if not passes_whole(op) and not self._takes_apart(op))
         computed = self._origins(operands, passes_whole)
         for block in routine.blocks:
             loads: dict[str, list[tuple[Op, Access]]] = {}
@@ -92,10 +92,6 @@ class Loads:
 def lanes_of(op: Op, access: Access) -> list[int | None]:
     """Return the registers that a load fills, in order."""
     return access.lanes or [min(op.writes, default=None)]
-
-
-def _reads(ops: Iterable[Op]) -> set[int]:
-    return set().union(*(op.reads for op in ops))
 
 
 def _bytes_of(access: Access, chosen: Sequence[bool]) -> int:

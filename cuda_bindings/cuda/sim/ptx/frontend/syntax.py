@@ -29,9 +29,9 @@ TYPE_BITS = {
     "u16x2": 32,
     "s16x2": 32,
 }
-# References to textures, samplers and surfaces. They can be declared, but a kernel that uses one is unsupported.
 # What marks the output of the Tile IR compiler: the number after .language, and a variable that the driver fills in.
 TILE_LANGUAGE, TILE_DATA = 7, "___NV_TILE_LAUNCH_META_DATA___"
+# References to textures, samplers and surfaces. They can be declared, but a kernel that uses one is unsupported.
 OPAQUE_TYPES = ("texref", "samplerref", "surfref")
 # The instructions of PTX that have no translator. Their operands are not read.
 UNSUPPORTED_OPCODES = {

@@ -60,10 +60,9 @@ class Tokens:
         self.token = next(self._stream, "")
         return token
 
-    def error(self, reason: str, line: int | None = None) -> PtxError:
-        """Return an error that quotes a line, by default the last one read."""
-        line = line or self.line
-        return error_at(line, self._text.split("\n", line)[line - 1], reason)
+    def error(self, reason: str) -> PtxError:
+        """Return an error that quotes the last line read."""
+        return error_at(self.line, self._text.split("\n", self.line)[self.line - 1], reason)
 
     def unexpected(self, wanted: str) -> PtxError:
         """Return the error for a current token that is not what was wanted."""

@@ -28,6 +28,11 @@ def members(mask: int) -> Iterator[int]:
         mask ^= lowest
 
 
+def read_by(ops: Iterable[Op]) -> set[int]:
+    """Return the registers that some statements read."""
+    return set().union(*(op.reads for op in ops))
+
+
 def reachable(starts: Iterable[T], following: Callable[[T], Iterable[T]]) -> dict[T, None]:
     """Return the starts and all that they lead to, in the order found."""
     seen = dict.fromkeys(starts)
@@ -98,7 +103,7 @@ def find_padding(routine: Routine) -> None:
     """Excuse the unused last lanes of vector loads from checks. The compiler rounds three loads up to one of four."""
     ops = routine.ops
     loads = [op.access for op in ops if op.access and op.access.lanes]
-    read = set().union(*(op.reads for op in ops)) if loads else set()
+    read = read_by(ops) if loads else set()
     for access in loads:
         used = max((count for count, lane in enumerate(access.lanes, 1) if lane in read), default=len(access.lanes))
         access.padding = access.size - access.size // len(access.lanes) * used
@@ -109,7 +114,7 @@ def has_polls(routine: Routine) -> bool:
     ops = routine.ops
     polling = [op for op in ops if op.polls]
     if polling:
-        read = set().union(*(op.reads for op in ops))
+        read = read_by(ops)
         for op in polling:
             op.polls = not op.writes or not read.isdisjoint(op.writes)
     return any(op.polls for op in polling)

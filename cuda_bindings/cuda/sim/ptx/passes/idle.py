@@ -10,7 +10,7 @@ from collections.abc import Container, Mapping
 
 from ..frontend.syntax import Name
 from ..lowering.ir import Block, End, Routine
-from .flow import mask_of
+from .flow import mask_of, read_by
 from .regions import Region
 from .strides import Stride
 
@@ -26,7 +26,7 @@ def find_idle_branches(
     ways_in = Counter(target for block in region.blocks for target in block.successors)
     if others or ways_in[entry] or entry is routine.blocks[0]:
         return {}
-    read = {register for block in region.blocks for op in (*block.ops, block.control) for register in op.reads}
+    read = read_by(op for block in region.blocks for op in (*block.ops, block.control))
     indices = {register for register in read if register in strides and _is_thread_index(strides[register])}
     found = {}
     pending = [(entry, {register for register in read if register in hoisted or lockstep >> register & 1}, 0)]

@@ -89,9 +89,13 @@ def _shift(b: Builder, opcode: str) -> None:
     b.result(type_, f"{count} > {last} ? {beyond} : {x} {'<<' if opcode == 'shl' else '>>'} ({count} & {last})")
 
 
+def _limited(value: str, mode: str) -> str:
+    return f"({value} & 31)" if mode == "wrap" else f"({value} > 32 ? 32 : {value})"
+
+
 def shift_count(b: Builder, value: str) -> str:
     """Return a number of bits, limited as .clamp or .wrap asks."""
-    return f"({value} & 31)" if b.choice(("clamp", "wrap")) == "wrap" else f"({value} > 32 ? 32 : {value})"
+    return _limited(value, b.choice(("clamp", "wrap")))
 
 
 @translates("shf")
@@ -145,8 +149,8 @@ def _insert(b: Builder, opcode: str) -> None:
 @translates("bmsk")
 def _mask(b: Builder, opcode: str) -> None:
     start, length = b.sources(b.choice(("b32",)), "b32")
-    limit = "({0} & 31)" if b.choice(("clamp", "wrap")) == "wrap" else "({0} > 32 ? 32 : {0})"
-    b.result("b32", f"((1ull << {limit.format(length)}) - 1) << {limit.format(start)}")
+    mode = b.choice(("clamp", "wrap"))
+    b.result("b32", f"((1ull << {_limited(length, mode)}) - 1) << {_limited(start, mode)}")
 
 
 @translates("szext")
