@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,14 @@ def kernels():
         patch.setenv("TRITON_CACHE_DIR", os.environ.get("TRITON_CACHE_DIR", f"{TRITON}-cache"))
         patch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
         yield importlib.import_module("support.triton_kernels")
+
+
+@pytest.fixture(autouse=True)
+def no_warnings(request):
+    warnings.filterwarnings("error", "cuda.sim")
+    # Every thread of a specialised loop stores the constant that tells the other warps what to do next.
+    if "specialised" in request.node.name:
+        warnings.filterwarnings("ignore", "cuda.sim.*two writes of the same value")
 
 
 def small_integers(*shapes, dtype="f2"):

@@ -203,12 +203,3 @@ def explain(fault: Fault, scene: Scene) -> KernelFault:
         message = f"{kernel}, block {tuple(fault.block)}, {_thread(fault.thread, scene.shape)}: {what}"
         message += place(scene.code.sites[fault.site])
     return KernelFault(message + _other_party(kind, fault, scene), f"CUDA_ERROR_{code}")
-
-
-def warnings_of(fault: Fault, scene: Scene) -> list[str]:
-    """Return the text of a warning, unless the kernel's author could do nothing about it."""
-    # Triton lays out all its shared memory itself, and has every thread that holds a copy of a value store it there.
-    is_tritons = fault.flags & _SPACE_MASK == _SHARED and [each.symbol for each in scene.shared_arrays] == [
-        "global_smem"
-    ]
-    return [] if fault.kind == b"same value" and is_tritons else [str(explain(fault, scene))]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from ..checking import Check, Suppression
 from . import limits
 from .errors import PtxError
-from .faults import Scene, explain, warnings_of
+from .faults import Scene, explain
 from .findings import REGION_BYTES, Findings, Touched, Use
 from .native import build
 from .places import kernel_name, source_lines
@@ -122,7 +122,7 @@ class Launch:
         record.shared_arrays, record.shared_array_count = (ctypes.c_uint32 * len(bounds))(*bounds), len(bounds) // 2
         record.taint_steps, record.taint_slots = scene.code.taint_steps.buffer_info()[0], scene.code.taint_slots
         record.site_marks = self._site_marks(scene.code)
-        record.warned = build.Warned(lambda fault: findings.warnings.extend(warnings_of(fault.contents, scene)))
+        record.warned = build.Warned(lambda fault: findings.warnings.append(str(explain(fault.contents, scene))))
         record.touched = build.Touched(touched)
 
     def _site_marks(self, code: build.NativeKernel) -> ctypes.Array[ctypes.c_uint8]:
