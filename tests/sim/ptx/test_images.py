@@ -130,6 +130,11 @@ def test_what_nvcc_writes(tmp_path, options):
             "-lineinfo -gencode=arch=compute_100,code=sm_100 -gencode=arch=compute_100a,code=sm_100a",
             {100: 1002, 103: 1000},
         ),
+        (
+            "-lineinfo -gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_80,code=compute_80",
+            {90: 902, 89: 800},
+        ),
+        ("-gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_80,code=compute_80", {90: 800}),
     ],
 )
 def test_a_fatbin_gives_its_most_specific_code_that_the_device_runs(tmp_path, options, expected):

@@ -154,9 +154,12 @@ def _from_fatbin(image: bytes, capability: int) -> tuple[list[str], bool]:
     # -arch=sm_90a also stores PTX for plain sm_90, from which the code for that one architecture is left out.
     entries = sorted(suitable, key=lambda entry: (-entry.architecture, ("a", "f", "").index(entry.suffix)))
     cubins = [each for each in entries if each.kind == fatbin.CUBIN and cubin.runs_on(each.architecture, capability)]
-    for entry in entries:
-        if entry.kind == fatbin.PTX:
-            return [_decode(entry.contents().partition(b"\0")[0])], bool(cubins)
+    if text := next((each for each in entries if each.kind == fatbin.PTX), None):
+        # A GPU prefers a cubin, and one for another target may be built from other code.
+        if cubins and (cubins[0].architecture, cubins[0].suffix) != (text.architecture, text.suffix):
+            with contextlib.suppress(PtxError):  # it holds no PTX
+                return cubin.modules_of(cubins[0].contents(), capability), True
+        return [_decode(text.contents().partition(b"\0")[0])], bool(cubins)
     if cubins:
         return cubin.modules_of(cubins[0].contents(), capability), True
     raise PtxError(
