@@ -88,6 +88,24 @@ def test_cython_follows_an_include_after_a_byte_order_mark(project):
         assert build_extension("marked", project / "marked.pyx", QUICK).answer == answer
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "from libc.stdint cimport int8_t; from parts.values cimport OFFSET",
+        "from cython.cimports.parts.values import OFFSET",
+        "from cython.cimports.parts import values\nOFFSET = values.OFFSET",
+        "import cython.cimports.parts.values as values\nOFFSET = values.OFFSET",
+    ],
+)
+def test_cython_follows_every_spelling_of_cimport(project, statement):
+    (project / "parts").mkdir()
+    (project / "parts" / "__init__.pxd").touch()
+    (project / "spelled.pyx").write_text(f"{statement}\nanswer = OFFSET\n")
+    for answer in (1, 2):
+        (project / "parts" / "values.pxd").write_text(f"cdef enum:\n    OFFSET = {answer}\n")
+        assert build_extension("spelled", project / "spelled.pyx", QUICK).answer == answer
+
+
 def test_cython_can_ask_for_cpp(project, cpp_compiler):
     (project / "plus.pyx").write_text(
         "# distutils: language = c++\n# distutils: libraries = m\n"

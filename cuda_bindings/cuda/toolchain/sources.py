@@ -80,8 +80,11 @@ def _cython_inputs(path: Path, folders: list[Path], seen: set[Path]) -> Iterator
     seen.add(path.resolve())
     yield path
     text = _text(path).replace("\\\n", " ")
+    # Cython's other spelling of cimport.
+    text = re.sub(r"\bfrom\s+cython\.cimports\.([\w.]+)\s+import\b", r"from \1 cimport", text)
+    text = re.sub(r"\bcython\.cimports(?:\.|\s+import\b)", "; cimport ", text)
     wanted = [path.with_suffix(".pxd").name, *re.findall(r"""(?m)^\s*include\s+["']([^"']+)""", text)]
-    for package, names in re.findall(r"(?:\bfrom\s+([\w.]+)\s+)?\bcimport\b\s*(\([^)]*\)|.*)", text):
+    for package, names in re.findall(r"(?:\bfrom\s+([\w.]+)\s+)?\bcimport\b\s*(\([^)]*\)|[^;\n]*)", text):
         prefix = "../" * (len(package) - len(package.lstrip(".")) - 1) + package.lstrip(".").replace(".", "/")
         modules = [prefix, *(os.path.join(prefix, each.replace(".", "/")) for each in re.findall(r"[\w.]+", names))]
         wanted += [module + ending for module in modules if module for ending in (".pxd", "/__init__.pxd")]
