@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cuda import gpu
-from cuda.bindings import driver, nvrtc, runtime
+from cuda.bindings import driver, runtime
 from support.gpu import Foreign, stalled
 
 SOURCE = """
@@ -392,13 +392,11 @@ def test_a_loaded_binary_takes_fields_that_tell_their_own_types(program):
         launch((np.int8(0), (x, y, np.float64(3), np.int32(2))))
 
 
-def test_fields_are_asked_for_once_and_are_pickled(monkeypatch):
-    runs, real = [], nvrtc.nvrtcCompileProgram
-    monkeypatch.setattr(nvrtc, "nvrtcCompileProgram", lambda *arguments: runs.append(1) or real(*arguments))
+def test_fields_are_asked_for_once_and_are_pickled(compilations):
     source = "struct A { int* out; int v; }; __global__ void a(A a) { *a.out = a.v; } __global__ void b(int, A) {}"
     made, out = gpu.compile(source, cache=False), gpu.alloc(1, "i4")
     kernel = pickle.loads(pickle.dumps(made["a"]))
-    assert len(runs) == 2
+    assert len(compilations) == 2
     kernel[1, 1]((out, 3))
     made["b"][1, 1](0, (None, 0))
-    assert (gpu.from_device(out), len(runs)) == (3, 2)
+    assert (gpu.from_device(out), len(compilations)) == (3, 2)

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from cuda import gpu
-from cuda.bindings import nvrtc
 from cuda.gpu._compiler import nvcc
 
 OURS = sorted(each.name for each in (Path(nvcc.__file__).parent / "include").iterdir() if each.is_file())
@@ -45,17 +44,6 @@ int main() {
 }
 """
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-
-
-@pytest.fixture
-def compilations(tmp_path, monkeypatch):
-    """An empty cache, and a list that grows by one for each run of a compiler."""
-    runs = []
-    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
-    for module, name in ((nvrtc, "nvrtcCompileProgram"), (nvcc, "run_nvcc")):
-        real = getattr(module, name)
-        monkeypatch.setattr(module, name, lambda *given, real=real: runs.append(1) or real(*given))
-    return runs
 
 
 def including(names):

@@ -27,15 +27,6 @@ def answer(program, name="answer"):
     return gpu.from_device(out).item()
 
 
-@pytest.fixture
-def compilations(tmp_path, monkeypatch):
-    """An empty cache, and a list that grows by one for each run of NVRTC."""
-    runs, real = [], nvrtc.nvrtcCompileProgram
-    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(nvrtc, "nvrtcCompileProgram", lambda *arguments: runs.append(1) or real(*arguments))
-    return runs
-
-
 def test_options_defines_and_headers():
     assert answer(gpu.compile(ANSWER, "-DANSWER='1 + 1' --use_fast_math")) == 2
     assert answer(gpu.compile(ANSWER, defines={"ANSWER": 3})) == 3
