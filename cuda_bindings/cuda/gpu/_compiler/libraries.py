@@ -50,7 +50,8 @@ def signature_source() -> str:
     return (Path(__file__).parents[1] / "_signature" / "signature.cuh").read_text(encoding="utf-8")
 
 
-def _driver_header(toolkit_dirs: Sequence[str]) -> dict[bytes, bytes]:
+@functools.cache
+def _driver_header(toolkit_dirs: tuple[str, ...]) -> dict[bytes, bytes]:
     """Return the toolkit's cuda.h, with its functions declared for the device: NVRTC refuses to see a host function."""
     path = next(filter(Path.is_file, (Path(folder, "cuda.h") for folder in toolkit_dirs[1:])), None)
     if path is None:
