@@ -19,9 +19,8 @@ from multiprocessing.connection import Client, Connection, Listener
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
-from cuda.bindings import driver
-
-from ..errors import ClosedError, call
+from ..errors import ClosedError
+from .device import Device, devices
 
 _TOKEN_BYTES = 16
 _NO_TICKET = bytes(_TOKEN_BYTES)
@@ -67,7 +66,7 @@ class Lease:
 
 def offer(noun: str, ordinal: int, handle: bytes) -> Claim:
     """Return a new claim, which other processes can open once it is given to `remember`."""
-    return Claim(noun, os.getpid(), _listening_address(), os.urandom(_TOKEN_BYTES), _uuid(ordinal), handle)
+    return Claim(noun, os.getpid(), _listening_address(), os.urandom(_TOKEN_BYTES), Device(ordinal).uuid.bytes, handle)
 
 
 def remember(claim: Claim, shared: object) -> None:
@@ -114,10 +113,9 @@ def lent() -> list[Any]:
 
 
 def ordinal_of(claim: Claim) -> int:
-    call(driver.cuInit, 0)
-    for ordinal in range(call(driver.cuDeviceGetCount)):
-        if _uuid(ordinal) == claim.device:
-            return ordinal
+    for device in devices:
+        if device.uuid.bytes == claim.device:
+            return device.ordinal
     raise ValueError(
         f"the {claim.noun} of process {claim.process} is on a device that this process does not see. "
         "Check CUDA_VISIBLE_DEVICES."
@@ -129,10 +127,6 @@ def _reduce_for_sending(shared: Any) -> tuple[Any, ...]:
     if isinstance(arguments[0], Claim):
         arguments = (*arguments, reserve(arguments[0]))
     return rebuild, arguments
-
-
-def _uuid(ordinal: int) -> bytes:
-    return bytes(call(driver.cuDeviceGetUuid, ordinal).bytes)
 
 
 def _owner_has_gone(claim: Claim) -> ClosedError:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from .._execution import Device
+from .._execution import Device, devices
 from ..errors import Error, call, cuda_13_form
 
 
@@ -54,6 +54,5 @@ def advise(address: int, size: int, home: int, read_mostly: bool | None, preferr
 
 
 def _every_location(home: int) -> list[driver.CUmemLocation]:
-    devices = map(Device, range(call(driver.cuDeviceGetCount)))
     able = [device for device in devices if device.properties.concurrent_managed_access]
     return [location_of(place, home) for place in ("host", *able)]

@@ -38,7 +38,6 @@ class Attribute(enum.IntEnum):
     UPPER_BOUND = 0x2F
     COUNT = 0x37
     LOCATION = 0x38
-    ENCODING = 0x3E
     TYPE = 0x49
     LINKAGE_NAME = 0x2007
 
