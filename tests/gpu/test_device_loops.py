@@ -190,6 +190,13 @@ def test_events_time_each_launch_of_a_graph():
         assert end - start >= 900 * seconds
 
 
+def test_a_graph_gives_a_templates_whole_name():
+    program = gpu.compile("enum Mode { slow, fast }; template <Mode M> __global__ void step(int*) {}")
+    with gpu.capture() as graph:
+        program["step<fast>"][1, 1](None)
+    assert 'label="step<(Mode)1>\\n' in graph.to_dot()
+
+
 def test_a_graph_describes_itself(add):
     flag, total = number(0), number(0)
     with gpu.capture() as graph:

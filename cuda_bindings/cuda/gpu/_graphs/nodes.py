@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 from cuda.bindings import driver
 
 from .._compiler.image import written_name
-from .._signature.ctype import demangle
+from .._signature.ctype import split_function
 from ..errors import Error, call, cuda_13_form
 
 if TYPE_CHECKING:
@@ -254,6 +254,4 @@ def _extent(*lengths: int) -> str:
 
 def _kernel_name(launch: driver.CUDA_KERNEL_NODE_PARAMS) -> str:
     name = call(driver.cuFuncGetName, launch.func) if int(launch.func) else call(driver.cuKernelGetName, launch.kern)
-    symbol: str = name.decode(errors="replace")
-    declaration = written_name(demangle(symbol) or symbol)
-    return declaration.removeprefix("void ").partition("(")[0]
+    return written_name(split_function(name.decode(errors="replace"))[0])
