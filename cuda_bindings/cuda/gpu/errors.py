@@ -159,9 +159,9 @@ def check(result: Any) -> Any:
     return values[1] if len(values) == 2 else values[1:] or None
 
 
-def cuda_13_form(name: str) -> Any:
-    """Return the form of a function that has had the plain name since CUDA 13."""
-    return getattr(driver, name if driver.CUDA_VERSION >= 13000 else f"{name}_v2")
+def cuda_13_form(name: str, suffix: str = "_v2") -> Any:
+    """Return the form of a function that has had the plain name since CUDA 13, and had `suffix` before."""
+    return getattr(driver, name if driver.CUDA_VERSION >= 13000 else name + suffix)
 
 
 def call(function: Callable[_Arguments, tuple[Any, ...]], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:

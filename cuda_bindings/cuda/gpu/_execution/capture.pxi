@@ -82,8 +82,7 @@ cdef class CapturePoint:
 
 cdef CapturePoint capture_point(StreamState stream):
     cdef CapturePoint point = CapturePoint.__new__(CapturePoint)
-    # Through Python, because CUDA 13 gave the plain name to this form.
-    ask = driver.cuStreamGetCaptureInfo if driver.CUDA_VERSION >= 13000 else driver.cuStreamGetCaptureInfo_v3
+    ask = cuda_13_form("cuStreamGetCaptureInfo", "_v3")
     with stream.context.current():
         status, capturing, number, graph, nodes, _, _ = ask(<uintptr_t>stream.handle)
     check(status, "cuStreamGetCaptureInfo")

@@ -19,6 +19,16 @@ cdef class Stream
 cdef class StreamHolder
 
 
+# weak_list.pxi
+
+@cython.final
+cdef class WeakList:
+    cdef list references
+
+    cdef int add(self, item) except -1
+    cdef list alive(self)
+
+
 # process.pxi
 
 cdef int fail(CUresult status, str call) except -1
@@ -226,8 +236,6 @@ cdef int divert(StreamState stream, StreamHolder target) except -1
 
 cdef int relax() except -2
 cdef int restore_mode(int earlier) except -1
-cdef bint is_capturing(StreamState stream) except -1
-cdef int notice_capture(StreamState stream) except -1
 
 
 # stream_choice.pxi
@@ -239,7 +247,6 @@ cdef class StreamHolder:
 
 cdef StreamState default_state(ContextState context)
 cdef StreamState housekeeping_state(ContextState context)
-cdef StreamHolder private_stream(ContextState context)
 cdef Stream scoped_stream()
 cdef int enter_scope(Stream stream, kept=*) except -1
 cdef int leave_scope() except -1
@@ -278,9 +285,6 @@ cdef class Stream:
     cdef Context keeper
     cdef dict __dict__
     cdef object __weakref__
-
-
-cdef Stream stream_of(StreamHolder holder, Context context)
 
 
 # resource.pxi

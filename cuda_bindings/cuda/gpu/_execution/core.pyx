@@ -37,10 +37,11 @@ from contextvars import ContextVar
 
 from cuda.bindings import driver
 
-from ..errors import FAULTS, SPAWN_ADVICE, ClosedError, CudaError, Error, call, error_for
+from ..errors import FAULTS, SPAWN_ADVICE, ClosedError, CudaError, Error, call, cuda_13_form, error_for
 from .awaiting import until_done
 from .entering import always_exited
 
+include "weak_list.pxi"
 include "process.pxi"
 include "context_state.pxi"
 include "witness.pxi"

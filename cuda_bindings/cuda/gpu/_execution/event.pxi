@@ -89,7 +89,7 @@ cdef class Event:
             timer = earlier.timer
         if timer is None or timer.context is not stream.context:
             timer = new_marker(stream.context, self.flags, False)
-        capture.note_host_step("time an event")
+        capture.has_host_steps = True
         capture.hold(timer)
         with stream.context.current():
             with nogil:

@@ -57,7 +57,7 @@ cdef class GreenContext(Context):
     """
 
     cdef StreamHolder default  # None once it is closed
-    cdef list streams  # weak references
+    cdef WeakList streams
     cdef int count
 
     def __init__(self):
@@ -82,13 +82,7 @@ cdef class GreenContext(Context):
         """Make a new Stream one of ours."""
         stream.keeper, stream.state = self, self.partition().create_stream(priority)
         stream.holder = holding(stream.state)
-        reference = weakref.ref(stream)
-        with cython.critical_section(self):
-            # At each power of two, which keeps the time linear.
-            if len(self.streams) & (len(self.streams) - 1) == 0:
-                self.streams = [each for each in self.streams if each() is not None]
-            self.streams.append(reference)
-        return 0
+        return self.streams.add(stream)
 
     @property
     def handle(self):
@@ -118,13 +112,11 @@ cdef class GreenContext(Context):
     def close(self):
         """Close it and its streams. Queued work still runs, and arrays and graphs stay valid."""
         with cython.critical_section(self):
-            default, self.default, streams = self.default, None, self.streams
+            default, self.default = self.default, None
         if default is not None:
             default.state.closed = True
-        for reference in streams:
-            stream = reference()
-            if stream is not None:
-                Stream.close(stream)
+        for stream in self.streams.alive():
+            Stream.close(stream)
 
     @always_exited
     def __enter__(self):
@@ -150,7 +142,8 @@ cdef class GreenContext(Context):
         return f"<{condition}GreenContext of {self.count} multiprocessors on device {self.state.ordinal}>"
 
 
-cdef GreenContext scoped_green_context():
+cpdef GreenContext scoped_green_context():
+    """Return the green context that new work goes to, or None."""
     cdef Stream stream = scoped_stream()
     return <GreenContext>stream.keeper if stream is not None and stream.state.is_green else None
 
@@ -173,5 +166,5 @@ def new_green_context(int ordinal, description, int multiprocessors):
         check(status, "cuCtxFromGreenCtx")
     context.default = holding(partition.create_stream(0))
     context.default.state.is_default = True
-    context.state, context.streams, context.count = primary, [], multiprocessors
+    context.state, context.streams, context.count = primary, WeakList(), multiprocessors
     return context

@@ -11,35 +11,23 @@ cdef extern from *:
 cdef class OwnPools(ContextPart):
     """Passes what happens to a context on to its users' pools."""
 
-    cdef list references
+    cdef WeakList pools
 
     def __cinit__(self):
-        self.references = []
-
-    cdef int add(self, Pool pool) except -1:
-        reference = weakref.ref(pool)
-        with cython.critical_section(self):
-            # At each power of two, which keeps the time linear.
-            if len(self.references) & (len(self.references) - 1) == 0:
-                self.references = [each for each in self.references if each() is not None]
-            self.references.append(reference)
-        return 0
-
-    cdef list pools(self):
-        return [pool for pool in [each() for each in list(self.references)] if pool is not None]
+        self.pools = WeakList()
 
     cdef int close(self) except -1:
-        for pool in self.pools():
+        for pool in self.pools.alive():
             (<Pool>pool).close()
         return 0
 
     cdef int trim(self) except -1:
-        for pool in self.pools():
+        for pool in self.pools.alive():
             (<Pool>pool).trim()
         return 0
 
     cdef int share_with(self, int ordinal) except -1:
-        for pool in self.pools():
+        for pool in self.pools.alive():
             (<Pool>pool).share_with(ordinal)
         return 0
 
@@ -64,7 +52,7 @@ cdef class MemoryPool:
             pool.create(state, kept)
         if not pool.exists:
             raise Error(f"device {state.ordinal} cannot make a memory pool. Allocate with pool=False.")
-        (<OwnPools>state.part(OwnPools)).add(pool)
+        (<OwnPools>state.part(OwnPools)).pools.add(pool)
         self.state, self.pool = state, pool
 
     cdef Pool open_pool(self):
