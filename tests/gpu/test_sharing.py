@@ -150,6 +150,26 @@ def test_green_contexts_divide_the_device_and_share_its_arrays(parts, saxpy):
         pass
 
 
+def test_a_cooperative_grid_fits_its_green_context(parts, saxpy):
+    with parts[0]:
+        most, stream = saxpy.max_cooperative_blocks(1024), gpu.Stream()
+        assert most == 8 * saxpy.blocks_per_multiprocessor(1024)
+        saxpy.configure(most, 1024, cooperative=True)(0.0, None, None, 0)
+    for scope, named in ((parts[0], None), (gpu.Device(0), stream)):
+        with scope, pytest.raises(gpu.CudaError, match=f"cooperative grid can have {most} blocks"):
+            saxpy.configure(most + 1, 1024, named, cooperative=True)(0.0, None, None, 0)
+
+
+def test_require_context_keeps_a_green_context_current(parts):
+    current = gpu.require_context(lambda: int(gpu.check(driver.cuCtxGetCurrent())))
+    with parts[0]:
+        assert current() == int(parts[0].handle)
+        stream = gpu.Stream()
+    with stream:
+        assert current() == int(parts[0].handle)
+    assert current() == int(gpu.Device(0).primary_context.handle)
+
+
 def test_a_graph_outlives_the_green_context_that_captured_it(parts, saxpy):
     y = gpu.alloc(4, "f4", fill=1)
     with parts[0], gpu.capture() as graph:

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar, overload
 from cuda.bindings import driver
 
 from ..errors import CudaError, call
-from .core import DeviceBase, checked_ordinal, current_state, device_count, require_driver, state_of
+from .core import (
+    DeviceBase,
+    checked_ordinal,
+    current_state,
+    device_count,
+    require_driver,
+    scoped_green_context,
+    state_of,
+)
 
 if TYPE_CHECKING:
     from uuid import UUID
@@ -190,7 +198,7 @@ def require_context(function: Callable[_Arguments, _Result]) -> Callable[_Argume
 
     @functools.wraps(function)
     def in_context(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        with current_state().current():
+        with scoped_green_context() or current_state().current():
             return function(*args, **kwargs)
 
     return in_context

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cuda.bindings import driver
 
-from .._execution import Device
+from .._execution import Device, current_context
 from .._signature.parameter import Parameter
 from ..errors import CudaError, call, error_for
 from ._launch import Launch
@@ -117,7 +117,8 @@ class Function(ArgumentChecks):
         elif launch.cluster and math.prod(launch.cluster) > (most := self.max_cluster_blocks(launch)):
             return f" A cluster of this kernel can have {most} blocks on this device."
         if launch.cooperative:
-            most = self.blocks_per_multiprocessor(threads, launch.shared_bytes) * device.multiprocessor_count
+            context = current_context() if launch.stream is None else launch.stream.context
+            most = self.blocks_per_multiprocessor(threads, launch.shared_bytes) * context.multiprocessors
             return f" A cooperative grid can have {most} blocks."
         if launch.programmatic and device.compute_capability_major < 9:
             return " Programmatic dependent launch needs compute capability 9.0."

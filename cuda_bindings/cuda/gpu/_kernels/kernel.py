@@ -109,8 +109,7 @@ class Kernel(KernelBase):
 
     def max_cooperative_blocks(self, block: Dimensions, shared_bytes: int = 0) -> int:
         """Return the largest grid of a cooperative launch."""
-        multiprocessors = current_context().device.properties.multiprocessor_count
-        return self.blocks_per_multiprocessor(block, shared_bytes) * multiprocessors
+        return self.blocks_per_multiprocessor(block, shared_bytes) * current_context().multiprocessors
 
     def max_cluster_blocks(self, block: Dimensions, shared_bytes: int = 0) -> int:
         """Return the most blocks that a cluster can have, or 0 on a device without clusters. Only 8 are portable."""
