@@ -46,6 +46,7 @@ class Library:
     inline_is_exported: bool = False
     c_level: Sequence[str] = ()
     tracked_handle: str = ""
+    passes_null_since: int | None = None
     annotations: Sequence[Table] = ()
     single_outputs: Mapping[str, str] = field(default_factory=dict)
     single_inputs: Mapping[str, str] = field(default_factory=dict)

@@ -357,6 +357,7 @@ class OutBytes(Parameter):
 @dataclass(frozen=True)
 class Filled(Typed):
     length: Length
+    passes_null: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)

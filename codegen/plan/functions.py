@@ -225,7 +225,8 @@ class _Planner:
     def _filled(self, name: str, role: Role) -> d.Parameter:
         if self.style.implicit_sizes:
             return d.OutBytes(name, self._length(role))
-        return d.Filled(name, d.Address(written=True, accepts_bytes=self.style.naming == "c"), self._length(role))
+        kind, since = d.Address(written=True, accepts_bytes=self.style.naming == "c"), self.library.passes_null_since
+        return d.Filled(name, kind, self._length(role), passes_null=since is not None and self.model.version >= since)
 
     def _address(self, name: str, role: Role) -> d.Parameter:
         options = role.options

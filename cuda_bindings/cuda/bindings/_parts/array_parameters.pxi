@@ -101,10 +101,24 @@ cdef class InList(Retained):
             self.check_sizes(call)
         return 0
 
+    @cython.final
+    cdef tuple passed(self, Call* call):
+        """Return the items that the library will read, for another parameter that depends on them."""
+        cdef PyObject* reader = call.blamed
+        call.blamed = <PyObject*>self
+        self.prepare(call)
+        call.blamed = reader
+        cdef Py_ssize_t i, count = max((<RequiredSize>self.needs).of(call), 0)
+        cdef char* start = <char*>call.slots[self.index].pointer
+        held = pointee_of(call, self.index)
+        if isinstance(held, Storage):
+            return (<Storage>held).source[:count]
+        return tuple([self.kind.load(start + i * self.kind.size) for i in range(count)])  # a buffer or an address
+
     cdef int check_sizes(self, Call* call) except -1:
         cdef Storage items = pointee_of(call, self.index)
         if items.kept is not None:
-            for i, size in enumerate((<Storage>pointee_of(call, (<Parameter>self.sizes).index)).source):
+            for i, size in enumerate((<InList?>self.sizes).passed(call)):
                 buffer = items.kept.get(i * sizeof(void*))
                 if buffer is not None and size > (<Pointee>buffer).length:
                     length = (<Pointee>buffer).length
@@ -238,7 +252,7 @@ cdef class OutBytes(Measured):
 
     cdef int prepare(self, Call* call) except -1:
         cdef Py_ssize_t length = self.measure(call)
-        cdef char* start = NULL if self.whole or guards_outputs else claim_stack(call, length + 1, 1)
+        cdef char* start = NULL if self.whole or self.needs_storage else claim_stack(call, length + 1, 1)
         if start != NULL:
             call.slots[self.index].pointer = memset(start, 0, length + 1)
             return 0
@@ -262,10 +276,13 @@ cdef class OutBytes(Measured):
 cdef class Filled(Measured):
     """The caller's buffer, for a result whose size only the library knows."""
 
-    def __init__(self, str name, kind, length):
+    cdef bint passes_null  # the library refuses a missing buffer by itself
+
+    def __init__(self, str name, kind, length, *, bint passes_null=False):
         self.name = name
         self.kind = kind_of(kind)
         self.length = length
+        self.passes_null = passes_null
         self.takes = True
 
     cdef int convert(self, Call* call, value) except -1:
@@ -279,15 +296,9 @@ cdef class Filled(Measured):
             hold(call, self.index, self.kind.store(<char*>&call.slots[self.index], value))
         return 0
 
-    cdef bint library_refuses_null(self) except -1:
-        """Those of the modules that take no bytes do, from CUDA 13. Before that, NVVM crashes."""
-        from cuda.bindings import __version__
-
-        return not (<Address>self.kind).accepts_bytes and not __version__.startswith("12.")
-
     cdef int prepare(self, Call* call) except -1:
         cdef Pointee pointee = pointee_of(call, self.index)
-        if pointee is None and (call.slots[self.index].pointer != NULL or self.library_refuses_null()):
+        if pointee is None and (call.slots[self.index].pointer != NULL or self.passes_null):
             return 0
         needed, length = self.measure(call), 0 if pointee is None else pointee.length
         if needed > length:

@@ -65,7 +65,7 @@ cdef class Parameter:
     cdef int position  # among the Python arguments
     cdef bint takes, gives, prepares, finishes, gives_on_failure
     cdef bint by_pointer  # its value is in Call.outputs
-    cdef bint needs_storage  # something looks at its Storage, so the stack will not do
+    cdef bint needs_storage  # something looks at the object that holds it, so the stack will not do
 
     def __cinit__(self):
         self.default = REQUIRED

@@ -55,6 +55,8 @@ cdef class OutputGuard(Parameter):
         for parameter in function.parameters:
             if isinstance(parameter, ItemCount):
                 (<ItemCount>parameter).guard = self
+            elif isinstance(parameter, OutBytes):
+                read_by_another(parameter)  # on the stack, nothing would say how much room it has
         return 0
 
     cdef int prepare(self, Call* call) except -1:
