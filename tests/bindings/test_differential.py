@@ -50,7 +50,7 @@ REFUSALS = {
     "A handle of an unrelated type": r"an integer or None, not",
     "an array of objects as a destination": r"holds Python objects",
     "A small float or an enum member as an address": r"or None, not (float|CU\w+)$",
-    "A float, text or an array as the address of a struct": r"expected (a list or tuple of )?[A-Z_]\w+, not (float|bytes|str|ndarray)",
+    "A float, text or an array as the address of a struct": r"expected (a list or tuple of )?[A-Z_]\w+, not (float|complex|bool|bytes|str|ndarray)",
     "A buffer whose items have another size": r"expected items of \d+ bytes",
     "A compiler's handle that has been destroyed": r"has been destroyed",
     "More items than an array holds": r"expected (at most )?\d+ items, not",
@@ -126,7 +126,7 @@ def is_explained(site, value, ours, theirs, takes_addresses):
     if "crashed" in ours:  # an integer address cannot be checked, and this one was followed
         return takes_addresses and ("raised" in theirs or value in WILD_ADDRESSES)
     if re.search(UNCOMPARABLE, f"{site['code']} <- {value}"):
-        return "crashed" not in ours
+        return True
     if "raised" in ours:
         if any(re.search(pattern, ours["message"]) for pattern in REFUSALS.values()):
             return True

@@ -130,3 +130,19 @@ def test_read_only_memory_stays_so():
 def test_an_impossible_size_is_refused(size):
     with pytest.raises((ValueError, MemoryError), match=str(size)):
         nvml.ProcessInfo(size)
+
+
+def test_a_subclass_that_skips_our_constructor_can_be_assigned_an_item():
+    class Late(nvml.ProcessInfo):
+        def __init__(self):
+            self[0] = nvml.ProcessInfo(pid=7)
+
+    assert Late().pid == 7
+
+
+def test_a_numpy_float_is_not_taken_for_a_struct_or_a_longer_array():
+    driver = pytest.importorskip("cuda.bindings._v2.driver")
+    with pytest.raises(TypeError, match="expected PciInfo, not float32"):
+        nvml.device_discover_gpus(np.float32(2.5))
+    with pytest.raises(ValueError, match="4 items are needed, but the list has 1"):
+        driver.tex_ref_set_border_color(2, np.float32(2.5))

@@ -64,3 +64,31 @@ others = [bytes([65]) * 12 for _ in range(1000)]
 print(d.cuGetErrorName(0)[1])
 """
     assert recorder.run(script, tmp_path).stdout.strip() == "b'.version 8.0'"
+
+
+def test_attributes_and_their_sizes_can_be_arrays_or_addresses(models, libraries, tmp_path):
+    special = {
+        "cuPointerGetAttributes": "for (int i = 0; i < numAttributes; i++) *(int *)data[i] = 10 * attributes[i]; return 0;",
+        "cuMemRangeGetAttributes": """
+            for (int i = 0; i < numAttributes; i++)
+                for (int k = 0; k < dataSizes[i] / 4; k++) ((int *)data[i])[k] = 10 * attributes[i] + k;
+            return 0;""",
+    }
+    recorder.build(models["driver"], libraries["driver"], tmp_path / "libcuda.so.1", names=special, special=special)
+    script = """
+import numpy as np, pytest
+from cuda.bindings._v2 import driver as d
+assert d.pointer_get_attributes(np.array([2, 9], "i4"), 0) == [20, 90]
+assert d.pointer_get_attributes(0, 0) == d.mem_range_get_attributes(0, 0, 0, 0) == []
+sizes, attributes = np.array([4, 8], "u8"), np.array([1, 3], "i4")
+for given_sizes in (sizes, [4, 8]):
+    for given_attributes in (attributes, attributes.ctypes.data, [1, 3]):
+        assert d.mem_range_get_attributes(given_sizes, given_attributes, 0, 0) == [10, [30, 31]]
+for short in (attributes[:1], 0):
+    with pytest.raises(ValueError, match="'attributes': 2 items are needed"):
+        d.mem_range_get_attributes(sizes, short, 0, 0)
+for address in (sizes.ctypes.data, np.uint64(sizes.ctypes.data)):
+    with pytest.raises(TypeError, match="an address does not say how many"):
+        d.mem_range_get_attributes(address, attributes, 0, 0)
+"""
+    recorder.run(script, tmp_path)

@@ -54,18 +54,13 @@ cdef class Field:
 
     def __set__(self, instance, value):
         cdef long long bits
-        cdef char* where
         if (
             convert_quickly(&self.kind.quick, <PyObject*>value, &bits)
             and is_instance(instance, self.owner_class)
             and (<Struct>instance).is_plain()
             and not self.read_only
         ):
-            where = (<Struct>instance).where + self.offset
-            if self.kind.quick.size == 8:
-                (<int64_t*>where)[0] = bits
-            else:
-                (<int32_t*>where)[0] = <int32_t>bits
+            store_bits((<Struct>instance).where + self.offset, bits, self.kind.quick.size)
             return
         if self.read_only:
             raise AttributeError(f"{type_name(instance)}.{self.name} is read-only. Pass it to the constructor.")

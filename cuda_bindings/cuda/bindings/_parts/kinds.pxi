@@ -20,6 +20,13 @@ cdef inline bint convert_quickly(const Quick* quick, PyObject* value, long long*
     return True
 
 
+cdef inline void store_bits(char* where, long long bits, Py_ssize_t size) noexcept:
+    if size == 8:
+        (<int64_t*>where)[0] = bits
+    else:
+        (<int32_t*>where)[0] = <int32_t>bits
+
+
 cdef class Kind:
     cdef readonly Py_ssize_t size
     cdef readonly Py_ssize_t alignment

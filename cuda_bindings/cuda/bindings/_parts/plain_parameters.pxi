@@ -19,7 +19,12 @@ cdef inline int require_not_low(void* address) except -1:
 
 cdef inline bint is_only_an_address(value) except -1:
     """Say whether a value that could also be a struct or a collection stands for the address of one."""
-    return PyLong_Check(value) or not (has_length(value) or isinstance(value, Struct)) and is_address(value)
+    if PyLong_Check(value):
+        return True
+    if has_length(value) or isinstance(value, Struct):
+        return False
+    # A NumPy float has __int__, but means its memory, whose length must then be checked.
+    return is_address(value) and (PyIndex_Check(value) or not PyObject_CheckBuffer(value))
 
 
 @cython.final
@@ -98,8 +103,10 @@ cdef class InArray(InList):
             return len(<list>value)
         if isinstance(value, PlainStruct):
             return (<PlainStruct>value).count()
-        if PyLong_Check(value) and value:
-            raise TypeError("an address does not say how many items there are: pass a list or an array")
+        if is_only_an_address(value):
+            if as_integer(value):
+                raise TypeError("an address does not say how many items there are: pass a list or an array")
+            return 0
         if PyObject_CheckBuffer(value):
             return hold_items(self.kind, value).length
         return InList.length_of(self, value or None)

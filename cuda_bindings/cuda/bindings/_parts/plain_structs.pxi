@@ -73,13 +73,6 @@ cdef class PlainField:
         raise AttributeError(f"the field {self.field.name} cannot be deleted")
 
 
-cdef inline void store_bits(char* where, long long bits, Py_ssize_t size) noexcept:
-    if size == 8:
-        (<int64_t*>where)[0] = bits
-    else:
-        (<int32_t*>where)[0] = <int32_t>bits
-
-
 cdef object as_records(value):
     """Give NumPy the content of structs, and not their addresses."""
     if isinstance(value, (list, tuple)) and value and isinstance(value[0], PlainStruct):
@@ -152,7 +145,7 @@ cdef class PlainStruct(Struct):
         if isinstance(key, str):
             setattr(self, key, value)
         elif isinstance(value, PlainStruct) and PyIndex_Check(key) and isinstance(self, PlainArray):
-            kind_for(type(self)).assign(self.storage, (<Struct>self[key]).where, value, None)
+            kind_for(type(self)).assign(self.ready().storage, (<Struct>self[key]).where, value, None)
         else:
             self._data[key] = as_records(value)
 

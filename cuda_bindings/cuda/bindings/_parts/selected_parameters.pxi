@@ -26,14 +26,6 @@ cdef class Selected(Retained):
             self.last_member, self.last_kind = member, kind
         return kind
 
-    @cython.final
-    cdef tuple selectors(self, Call* call):
-        """Return the selectors in a list parameter, as many as its count says."""
-        cdef InList listed = self.selector
-        cdef Storage items = pointee_of(call, listed.index)
-        listed.prepare(call)
-        return items.source[:max((<RequiredSize>listed.needs).of(call), 0)]
-
 
 @cython.final
 cdef class RestOfBuffer(Kind):
@@ -170,16 +162,14 @@ cdef class SelectedOutList(Selected):
         return Selected.link(self, function)
 
     cdef int prepare(self, Call* call) except -1:
-        cdef tuple members = self.selectors(call)
+        cdef tuple members = (<InList?>self.selector).passed(call)
         cdef Storage storage, pointers = new_storage(len(members), sizeof(void*))
         cdef Kind kind
-        if self.sizes is not None:
-            (<Parameter>self.sizes).prepare(call)
-            sizes = (<Storage>pointee_of(call, (<Parameter>self.sizes).index)).source
+        sizes = None if self.sizes is None else (<InList?>self.sizes).passed(call)
         pointers.source = []
         for i, member in enumerate(members):
             kind = self.kind_for(member)
-            storage = value_storage(kind, kind.size if self.sizes is None else int(sizes[i]))
+            storage = value_storage(kind, kind.size if sizes is None else int(sizes[i]))
             (<char**>pointers.pointer)[i] = storage.pointer
             pointers.source.append(storage)
         hold(call, self.index, pointers)
@@ -208,7 +198,7 @@ cdef class OptionValues(Selected):
         self.takes = True
 
     cdef int prepare(self, Call* call) except -1:
-        cdef tuple options = self.selectors(call)
+        cdef tuple options = (<InList?>self.selector).passed(call)
         cdef Pointee pointee
         cdef Py_ssize_t i
         values = self.argument(call)
