@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 
 from .library import THIS_PLATFORM, Library, load_libraries
+from .model import version_text
 
 OUR_RELEASE = 1
 PINNED_TOOLKIT = 13050
@@ -20,7 +21,7 @@ _USUAL_PIN = "13.5.79"
 def package_version(toolkit: int) -> str:
     """Return, say, ``13.5.1.1+tenon``. Some dependants parse the first three parts as integers."""
     patch = _MATCHED_PATCH.get(toolkit // 10 * 10, 0)
-    return f"{toolkit // 1000}.{toolkit % 1000 // 10}.{patch}.{OUR_RELEASE}+tenon"
+    return f"{version_text(toolkit)}.{patch}.{OUR_RELEASE}+tenon"
 
 
 def wheel_requirements(library: Library, toolkit: int) -> list[str]:
