@@ -140,6 +140,14 @@ def test_a_subclass_that_skips_our_constructor_can_be_assigned_an_item():
     assert Late().pid == 7
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_an_item_takes_one_struct(count):
+    items = nvml.ProcessInfo(2, pid=[5, 6])
+    with pytest.raises(ValueError, match=f"one struct, not {count}"):
+        items[0] = nvml.ProcessInfo(count)
+    assert list(items.pid) == [5, 6]
+
+
 def test_a_numpy_float_is_not_taken_for_a_struct_or_a_longer_array():
     driver = pytest.importorskip("cuda.bindings._v2.driver")
     with pytest.raises(TypeError, match="expected PciInfo, not float32"):

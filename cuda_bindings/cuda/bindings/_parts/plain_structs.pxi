@@ -145,6 +145,8 @@ cdef class PlainStruct(Struct):
         if isinstance(key, str):
             setattr(self, key, value)
         elif isinstance(value, PlainStruct) and PyIndex_Check(key) and isinstance(self, PlainArray):
+            if (<PlainStruct>value).more:
+                raise LengthError(f"an item takes one struct, not {len(value)}: assign to a slice")
             kind_for(type(self)).assign(self.ready().storage, (<Struct>self[key]).where, value, None)
         else:
             self._data[key] = as_records(value)
