@@ -55,6 +55,7 @@ def test_the_last_error_belongs_to_a_thread_and_is_cleared_by_reading(context):
     rt.cudaGetLastError()
     assert rt.cudaGetErrorName(rt.cudaErrorInvalidDevice) == b"cudaErrorInvalidDevice"
     assert rt.cudaGetErrorString(rt.cudaErrorInvalidDevice) == b"invalid device ordinal"
+    assert rt.cudaGetErrorString(rt.cudaErrorInvalidConfiguration) == b"invalid configuration argument"
 
 
 @isolated()

@@ -15,6 +15,22 @@ def test_another_contexts_memory_has_no_device_pointer(context):
             cu.cuPointerGetAttribute(cu.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)
 
 
+def test_copies_and_memsets_check_where_they_are_to_run(context):
+    with own_context():
+        gone = cu.cuCtxGetCurrent()
+    graph, data = cu.cuGraphCreate(0), upload([0, 0])
+    fields = dict.fromkeys(("srcMemoryType", "dstMemoryType"), cu.CU_MEMORYTYPE_DEVICE)
+    fields |= {"srcDevice": data, "dstDevice": data + 4, "WidthInBytes": 4, "Height": 1, "Depth": 1}
+    fill = struct(cu.CUDA_MEMSET_NODE_PARAMS, dst=data, elementSize=4, width=1, height=1)
+    for add, given in ((cu.cuGraphAddMemcpyNode, struct(cu.CUDA_MEMCPY3D, **fields)), (cu.cuGraphAddMemsetNode, fill)):
+        with fails("INVALID_CONTEXT"):
+            add(graph, [], 0, given, gone)
+    with fails("INVALID_CONTEXT"):
+        cu.cuMemcpy3DPeer(struct(cu.CUDA_MEMCPY3D_PEER, **fields, srcContext=context, dstContext=gone))
+    with fails("InvalidDevice"):
+        rt.cudaMemcpy3DPeer(struct(rt.cudaMemcpy3DPeerParms, dstDevice=99))
+
+
 def test_a_context_cannot_wait_for_a_captured_event(context):
     with own_context():
         stream, event = new_stream(), cu.cuEventCreate(0)

@@ -62,6 +62,9 @@ def to_driver(given: Struct) -> Struct:
     types = _types(kind, to_array="dst" in arrays, from_array="src" in arrays)
     form = "CUDA_MEMCPY3D" if "kind" in given else "CUDA_MEMCPY3D_PEER"
     parameters = Struct.new(form, WidthInBytes=extent.width * unit, Height=extent.height, Depth=extent.depth)
+    if "srcDevice" in given:
+        for ordinal in (given.dstDevice, given.srcDevice):
+            Device.lookup(ordinal)
     for end, memory_type in zip(("dst", "src"), types, strict=True):
         position, pitched = getattr(given, f"{end}Pos"), getattr(given, f"{end}Ptr")
         require(bool(pitched.ptr) != (end in arrays), f"exactly one of {end}Array and {end}Ptr must be given")

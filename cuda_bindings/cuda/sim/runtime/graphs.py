@@ -44,6 +44,7 @@ def _to_driver(given: Struct) -> Struct:
     if given.type == KERNEL:
         result.kernel.assign(_kernel_to_driver(given.kernel))
     else:
+        result.memcpy.copyCtx = given.memcpy.ctx if "ctx" in given.memcpy else 0
         result.memcpy.copyParams.assign(copies.to_driver(given.memcpy.copyParams))
     return result
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from .._generated import driver as cu
+from .._generated import runtime as rt
 from ..cdata import Pointer, Struct
 from ..driver.kernels import cluster_occupancy, functions, launches, multi_device_launches
 from ..driver.kernels.clusters import Shape
 from ..driver.kernels.functions import Entry, Kernel, as_function
 from ..driver.model.machine import Device
 from ..driver.model.stream import Stream
-from .api import entry
+from ..errors import CudaError
+from .api import current_device, entry
 from .host_code import host_code
 
 _SHAPES = ("gridDim", "blockDim")
@@ -36,8 +38,16 @@ def shape(dimensions: Struct) -> Shape:
     return dimensions.x, dimensions.y, dimensions.z
 
 
+def _check_device(function: Entry, stream: Stream) -> None:
+    """A kernel of the program's own runs on the current device, whereas a library's follows the stream."""
+    if host_code.host_address(function.handle) and (device := stream.context.device) is not current_device():
+        reason = f"the stream belongs to device {device.ordinal}, which is not current: call cudaSetDevice first"
+        raise CudaError(reason, rt.cudaErrorInvalidResourceHandle)
+
+
 @entry
 def cudaLaunchKernel(function: Entry, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream) -> None:
+    _check_device(function, stream)
     launches.launch(stream, function, shape(grid), shape(block), shared, pointers)
 
 
@@ -45,6 +55,7 @@ def cudaLaunchKernel(function: Entry, grid: Struct, block: Struct, pointers: int
 def cudaLaunchCooperativeKernel(
     function: Entry, grid: Struct, block: Struct, pointers: int, shared: int, stream: Stream
 ) -> None:
+    _check_device(function, stream)
     attributes = launches.cooperative()
     launches.launch(stream, function, shape(grid), shape(block), shared, pointers, 0, attributes)
 
@@ -67,6 +78,7 @@ def cudaLaunchCooperativeKernelMultiDevice(given: Pointer, count: int, flags: in
 @entry
 def cudaLaunchKernelExC(config: Struct, function: Entry, pointers: int) -> None:
     stream, attributes = Stream.lookup(config.stream), launches.read_attributes(config.attrs, config.numAttrs)
+    _check_device(function, stream)
     grid, block = shape(config.gridDim), shape(config.blockDim)
     launches.launch(stream, function, grid, block, config.dynamicSmemBytes, pointers, 0, attributes)
 

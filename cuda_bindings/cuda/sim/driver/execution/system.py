@@ -25,13 +25,18 @@ _DESCRIPTIONS = {
     1: "invalid argument",
     2: "out of memory",
     3: "initialization error",
+    9: "invalid configuration argument",
+    13: "invalid device symbol",
     100: "no CUDA-capable device is detected",
     101: "invalid device ordinal",
     201: "invalid device context",
+    209: "no kernel image is available for execution on the device",
     400: "invalid resource handle",
     600: "device not ready",
     700: "an illegal memory access was encountered",
+    701: "too many resources requested for launch",
     710: "device-side assert triggered",
+    719: "unspecified launch failure",
     801: "operation not supported",
 }
 _LogCallback = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int, ctypes.c_char_p, ctypes.c_size_t)

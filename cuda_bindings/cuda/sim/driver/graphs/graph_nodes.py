@@ -18,7 +18,7 @@ from ..memory import graph_memory
 from ..memory.batched_copies import CopyBatch
 from ..memory.copies import Copy
 from ..memory.memsets import Memset
-from ..model.machine import context_or_current
+from ..model.machine import check_contexts, context_or_current
 from ..model.work import Graph, Node, Work
 from .subgraphs import Child, Conditional
 
@@ -38,6 +38,11 @@ def host_call(given: Struct) -> Work:
     return HostCall(given.fn, given.userData)
 
 
+def _copy(given: Struct) -> Work:
+    check_contexts(given.copyCtx)
+    return Copy.described(given.copyParams)
+
+
 def _launch(given: Struct) -> Work:
     """The calls for kernel nodes alone ignore the context when they are given a function."""
     launch = Launch.from_parameters(given)
@@ -49,7 +54,7 @@ def _launch(given: Struct) -> Work:
 # For each type of node: its member of CUgraphNodeParams, and what makes work from that member.
 _KINDS: dict[int, tuple[str, Callable[[Struct], Work]]] = {
     KERNEL: ("kernel", _launch),
-    MEMCPY: ("memcpy", lambda given: Copy.described(given.copyParams)),
+    MEMCPY: ("memcpy", _copy),
     MEMSET: ("memset", Memset.from_parameters),
     HOST: ("host", host_call),
     CHILD: ("graph", lambda given: Child.of(Graph.lookup(given.graph), given.ownership)),

@@ -11,6 +11,7 @@ from ..kernels.launches import Launch, check_attribute_name
 from ..memory import graph_memory
 from ..memory.copies import Copy
 from ..memory.memsets import Memset
+from ..model.machine import check_contexts
 from ..model.work import Graph, Node, Work
 from .executable_graphs import Executable
 from .graph_nodes import (
@@ -63,6 +64,7 @@ def cuGraphExecKernelNodeSetParams_v2(executable: Executable, node: Node, given:
 def cuGraphAddMemcpyNode(
     result: Pointer, graph: Graph, dependencies: Nullable, count: int, given: Struct, context: int
 ) -> None:
+    check_contexts(context)
     add_node(result, graph, dependencies, count, Copy.described(given))
 
 
@@ -78,6 +80,7 @@ def cuGraphMemcpyNodeSetParams(node: Node, given: Struct) -> None:
 
 @entry
 def cuGraphExecMemcpyNodeSetParams(executable: Executable, node: Node, given: Struct, context: int) -> None:
+    check_contexts(context)
     executable.set_work(node, Copy.described(given))
 
 
@@ -85,6 +88,7 @@ def cuGraphExecMemcpyNodeSetParams(executable: Executable, node: Node, given: St
 def cuGraphAddMemsetNode(
     result: Pointer, graph: Graph, dependencies: Nullable, count: int, given: Struct, context: int
 ) -> None:
+    check_contexts(context)
     add_node(result, graph, dependencies, count, Memset.from_parameters(given))
 
 
@@ -100,6 +104,7 @@ def cuGraphMemsetNodeSetParams(node: Node, given: Struct) -> None:
 
 @entry
 def cuGraphExecMemsetNodeSetParams(executable: Executable, node: Node, given: Struct, context: int) -> None:
+    check_contexts(context)
     executable.set_work(node, Memset.from_parameters(given))
 
 

@@ -12,7 +12,7 @@ from ..api import entry, entry_for
 from ..model import allocations, pages, transfers
 from ..model.allocations import Allocation
 from ..model.attributes import MAX_PITCH, PITCH_ALIGNMENT
-from ..model.machine import Context, Device, context_or_current, current_context
+from ..model.machine import Device, check_contexts, context_or_current, current_context
 from ..model.scheduler import Style, scheduler
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -113,7 +113,9 @@ class Copy(Work):
         parameters.update(**{name: getattr(given, name) for name in _FIELDS if name in given})
         extent = (parameters.WidthInBytes, parameters.Height, parameters.Depth)
         copy = Copy(_side(parameters, "dst", extent), _side(parameters, "src", extent), extent, parameters)
-        copy.is_between_peers = "srcContext" in given
+        if "srcContext" in given:
+            check_contexts(given.dstContext, given.srcContext)
+            copy.is_between_peers = True
         return copy
 
     @staticmethod
@@ -315,8 +317,7 @@ def cuMemcpyPeer(destination: int, to_context: int, source: int, from_context: i
 def cuMemcpyPeerAsync(
     destination: int, to_context: int, source: int, from_context: int, size: int, stream: Stream
 ) -> None:
-    for handle in filter(None, (to_context, from_context)):
-        Context.lookup(handle)
+    check_contexts(to_context, from_context)
     copy_in(stream, Copy.between_peers(destination, source, size))
 
 

@@ -10,7 +10,7 @@ from ...cdata import Struct
 from ...errors import require
 from ..api import entry
 from ..model import allocations, transfers
-from ..model.machine import Device
+from ..model.machine import Device, check_contexts
 from ..model.scheduler import Style
 from ..model.stream import Stream, default_stream
 from ..model.work import Work
@@ -38,6 +38,7 @@ class Memset(Work):
     @staticmethod
     def from_parameters(given: Struct) -> Memset:
         require(given.width and given.height, "the width or the height is 0")
+        check_contexts(given.ctx if "ctx" in given else 0)
         return Memset(given.elementSize, given.dst, given.value, given.width, given.height, given.pitch)
 
     def check_stream(self, device: Device) -> None:

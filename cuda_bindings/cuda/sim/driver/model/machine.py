@@ -312,6 +312,13 @@ def current_context() -> Context:
     return top_context().check()
 
 
+def check_contexts(*handles: int) -> None:
+    """Check arguments that only say where a copy or a memset runs, which makes no difference here. They may be NULL."""
+    for handle in filter(None, handles):
+        if not GreenContext.find_green(handle):  # the runtime's handle for one
+            Context.lookup(handle)
+
+
 def context_or_current(handle: int) -> Context:
     return Context.lookup(handle).check() if handle else current_context()
 
