@@ -63,6 +63,26 @@ def test_a_c_program_links_to_the_driver_and_runs(tmp_path, shared_python):
     assert (done.returncode, done.stderr) == (5, "")
 
 
+def test_a_leak_checker_finds_nothing_of_the_simulators(tmp_path, shared_python):
+    (tmp_path / "a.c").write_text("int cudaSetDevice(int); int main() { return cudaSetDevice(0); }")
+    build = [*find_compiler().command, "-fsanitize=address", "a.c", "-lcudart"]
+    if run([*build[:-1], "-Wl,--unresolved-symbols=ignore-all"], cwd=tmp_path).returncode:
+        pytest.skip("the compiler has no AddressSanitizer")
+    command = [*COMMAND, "--exec", "sh", "-c", '"$@" && ./a.out', "sh", *build]
+    done = run(command, cwd=tmp_path, ASAN_OPTIONS="intercept_tls_get_addr=0")
+    if "does not work under ptrace" in done.stderr:
+        pytest.skip("LeakSanitizer cannot run here")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_cmake_can_find_the_driver_and_libraries_have_room_for_thread_local_data(tmp_path, shared_python):
+    (tmp_path / "a.c").write_text("__thread char room[3000]; char *get() { return room; }")
+    script = """"$@" -shared -fPIC -ftls-model=initial-exec a.c && cd "${CMAKE_LIBRARY_PATH%%:*}" &&
+        LD_PRELOAD="$OLDPWD/a.out" ls"""
+    done = run([*COMMAND, "--exec", "sh", "-c", script, "sh", *find_compiler().command], cwd=tmp_path)
+    assert (done.stdout.split(), done.stderr) == (["libcuda.so", "libnvidia-ml.so"], "")
+
+
 def test_a_child_that_turns_the_simulator_off_does_not_find_it(shared_python):
     code = "import ctypes; print(hasattr(ctypes.CDLL('libcuda.so.1'), 'simulator_call'))"
     found = [run([*COMMAND, "--exec", "env", f"CUDA_SIM={on}", sys.executable, "-c", code]).stdout for on in "10"]
@@ -78,7 +98,7 @@ def test_pytest_leaves_the_environment_as_it_was(tmp_path):
 
 
 def test_the_users_own_paths_and_flags_stay_and_a_nested_command_adds_nothing(shared_python):
-    show = ["--exec", "printenv", "LD_LIBRARY_PATH", "NVCC_APPEND_FLAGS", "LD_AUDIT"]
+    show = ["--exec", "printenv", "LD_LIBRARY_PATH", "NVCC_APPEND_FLAGS", "LD_AUDIT", "GLIBC_TUNABLES"]
     own = {"LD_LIBRARY_PATH": "/own", "NVCC_APPEND_FLAGS": "-DOWN"}
     once, twice = run([*COMMAND, *show], **own).stdout, run([*COMMAND, "--exec", *COMMAND, *show], **own).stdout
     assert once == twice and ":/own\n-DOWN -cudart shared -lineinfo\n" in once

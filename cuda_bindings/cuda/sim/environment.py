@@ -16,6 +16,10 @@ from . import boundary, libraries
 _NVCC_FLAGS = "-cudart shared -lineinfo"
 # The compilers' wrappers hold one function each, so nothing can be linked to them.
 _LINKED = ("libcuda.so", "libcudart.so", "libnvidia-ml.so")
+# CMake looks for the toolkit's other libraries beside the runtime, so it is shown only those that come with a driver.
+_OF_A_DRIVER = ("libcuda.so", "libnvidia-ml.so")
+# With an auditing library, glibc fixes the room for thread-local data before it sees libraries such as jemalloc.
+_THREAD_LOCAL_ROOM = "glibc.rtld.optional_static_tls"
 
 
 def variables() -> dict[str, str]:
@@ -27,9 +31,13 @@ def variables() -> dict[str, str]:
         problem = f"{folder} cannot be on the library path, because of its : ; or $. Set TENON_CACHE_DIR."
         warnings.warn(problem, RuntimeWarning, stacklevel=2)
         return common
+    tunables = os.environ.get("GLIBC_TUNABLES", "")
+    if _THREAD_LOCAL_ROOM not in tunables:
+        common["GLIBC_TUNABLES"] = f"{_THREAD_LOCAL_ROOM}=8192:{tunables}".removesuffix(":")
     return common | {
         "LD_LIBRARY_PATH": _with_first("LD_LIBRARY_PATH", folder),
         "LIBRARY_PATH": _with_first("LIBRARY_PATH", folder / "link"),
+        "CMAKE_LIBRARY_PATH": _with_first("CMAKE_LIBRARY_PATH", folder / "driver"),
         "LD_AUDIT": _with_first("LD_AUDIT", folder / "redirect.so"),
         "TENON_SIM_LIBRARIES": str(folder),
         "TENON_SIM_PYTHON": sys.executable,
@@ -67,10 +75,12 @@ def _library_folder() -> Path:
     links = {"redirect.so": boundary.build(boundary.source("redirect.c"), "-O1", "-D_GNU_SOURCE")}
     for soname, path in libraries.files().items():
         links[soname] = links[libraries.unversioned(soname)] = path
-    links |= {f"link/{name}": links[name] for name in _LINKED if name in links}
+    subfolders = {"link": _LINKED, "driver": _OF_A_DRIVER}
+    links |= {f"{each}/{name}": links[name] for each, names in subfolders.items() for name in names if name in links}
     # The loader ignores an auditing library whose path is long.
     folder = toolchain.cache_folder("sim-libraries") / toolchain.digest(repr(links))[:16]
-    (folder / "link").mkdir(parents=True, exist_ok=True)
+    for each in subfolders:
+        (folder / each).mkdir(parents=True, exist_ok=True)
     for name, path in links.items():
         with contextlib.suppress(FileExistsError):
             (folder / name).symlink_to(path)

@@ -10,12 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A function of the stable ABI, with the type of its result and of its parameters. */
+/* A function of Python's, with the type of its result and of its parameters. */
 #define PYTHON(result, name, ...) ((result (*)(__VA_ARGS__))dlsym(RTLD_DEFAULT, #name))
 
 Boundary *_Atomic simulator_boundary;
 
-static _Atomic bool failed, forked;
+static _Atomic bool failed;
 
 /* Return the simulator's way into Python, or 0 after saying why there is none. The caller holds the GIL. */
 static Boundary *attach(bool embedded) {
@@ -35,7 +35,6 @@ static Boundary *attach(bool embedded) {
 
 /* The interpreter is never finalised, since the program's static destructors may still make calls. */
 static void run_exit_handlers(void) {
-    if (forked) return;
     int gil = PYTHON(int, PyGILState_Ensure, void)();
     void *module = PYTHON(void *, PyImport_ImportModule, const char *)("atexit");
     if (module) PYTHON(void *, PyObject_CallMethod, void *, const char *, const char *, ...)(module, "_run_exitfuncs", 0);
@@ -43,7 +42,29 @@ static void run_exit_handlers(void) {
     PYTHON(void, PyGILState_Release, int)(gil);
 }
 
-static void note_fork(void) { forked = true; }
+/* Do around the program's forks what Python does around its own, so that a child can use CUDA if its parent has not. */
+static _Thread_local bool forks_outside_python;
+static _Thread_local int gil_before_fork;
+
+static void before_fork(void) {
+    if (!(forks_outside_python = !PYTHON(int, PyGILState_Check, void)())) return;
+    gil_before_fork = PYTHON(int, PyGILState_Ensure, void)();
+    PYTHON(void, PyOS_BeforeFork, void)();
+}
+
+static void after_fork(void (*recover)(void)) {
+    if (!forks_outside_python) return;
+    recover();
+    PYTHON(void, PyGILState_Release, int)(gil_before_fork);
+}
+
+static void after_fork_in_parent(void) { after_fork(PYTHON(void, PyOS_AfterFork_Parent, void)); }
+static void after_fork_in_child(void) { after_fork(PYTHON(void, PyOS_AfterFork_Child, void)); }
+
+/* LeakSanitizer cannot follow pointers that are Python's integers, or are in the pages that Python maps for objects. */
+__attribute__((weak)) void __lsan_disable(void), __lsan_enable(void);
+static void *allocate_arena(void *context, size_t size) { return calloc(1, size); }
+static void free_arena(void *context, void *arena, size_t size) { free(arena); }
 
 /* Python changes the locale, and takes SIGINT when its signal module is first imported. Both are the program's. */
 static void initialise_python(const char *executable) {
@@ -56,6 +77,7 @@ static void initialise_python(const char *executable) {
     sigaction(SIGINT, 0, &action);
 
     setlocale(LC_CTYPE, "");
+    if (__lsan_disable) PYTHON(void, PyObject_SetArenaAllocator, void *)((void *[]){0, allocate_arena, free_arena});
     /* The executable's place tells Python its virtual environment. */
     PYTHON(void, Py_SetProgramName, void *)(PYTHON(void *, Py_DecodeLocale, const char *, void *)(executable, 0));
     PYTHON(void, Py_InitializeEx, int)(0);
@@ -78,13 +100,13 @@ static void start_python_if_absent(void) {
         initialise_python(executable);
         simulator_boundary = attach(true);
         PYTHON(void *, PyEval_SaveThread, void)();
-        pthread_atfork(0, 0, note_fork);
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
         atexit(run_exit_handlers);
     }
     failed = !simulator_boundary;
 }
 
-word simulator_call(Library *library, int index, Fallback fallback, const char *format, ...) {
+static word call(Library *library, int index, Fallback fallback, const char *format, va_list values) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!simulator_boundary) pthread_once(&once, start_python_if_absent);
     if (!simulator_boundary && !failed) {
@@ -96,10 +118,15 @@ word simulator_call(Library *library, int index, Fallback fallback, const char *
         else failed = true;
     }
     if (!simulator_boundary) return fallback.on_failure;
-    if (forked) return fallback.after_exit; /* the interpreter's locks may be held by threads that are not here */
+    return simulator_boundary(library, index, fallback, format, values);
+}
+
+word simulator_call(Library *library, int index, Fallback fallback, const char *format, ...) {
     va_list values;
     va_start(values, format);
-    word result = simulator_boundary(library, index, fallback, format, values);
+    if (__lsan_disable) __lsan_disable();
+    word result = call(library, index, fallback, format, values);
+    if (__lsan_enable) __lsan_enable();
     va_end(values);
     return result;
 }

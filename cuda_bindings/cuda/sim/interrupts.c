@@ -157,7 +157,7 @@ PyObject *simulator_only_uninterrupted(PyObject *callback) {
 
 /* The thread that forks becomes the child's main one, and the child inherits no signal. */
 void simulator_after_fork(void) {
-    if (!on_main_thread()) {
+    if (main_thread && !on_main_thread()) {
         main_thread = pthread_self();
         restore_handlers();
         depth = 0;

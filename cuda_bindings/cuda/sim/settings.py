@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cuda.toolchain.sizes import parse_size
@@ -37,7 +40,7 @@ class Settings:
 
 def enabled() -> bool:
     """Return whether ``CUDA_SIM`` asks for the simulator."""
-    return _text("CUDA_SIM").lower() not in _OFF
+    return os.environ.get("CUDA_SIM", "").strip().lower() not in _OFF
 
 
 def require_linux() -> None:
@@ -98,12 +101,23 @@ def _suppressions() -> tuple[Suppression, ...]:
     return tuple(found)
 
 
+@functools.cache
+def _getenv() -> Callable[[bytes], bytes | None]:
+    return ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p)(("getenv", ctypes.CDLL(None)))
+
+
+def _variable(name: str) -> str | None:
+    """Return an environment variable. `os.environ` misses what C code has set since Python started."""
+    value = _getenv()(name.encode())
+    return None if value is None else os.fsdecode(value)
+
+
 def _text(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    return (_variable(name) or "").strip()
 
 
 def _refuse(name: str, expected: str) -> SettingError:
-    return SettingError(f"{name}={os.environ[name]!r} is not valid: set it to {expected}, or unset it")
+    return SettingError(f"{name}={_variable(name)!r} is not valid: set it to {expected}, or unset it")
 
 
 def _switch(name: str) -> bool:
@@ -149,7 +163,7 @@ def read_driver_version(newest: int) -> int | None:
 
 def _visible(count: int) -> tuple[int, ...]:
     """Apply ``CUDA_VISIBLE_DEVICES``, whose list ends at the first entry that names no device."""
-    if "CUDA_VISIBLE_DEVICES" not in os.environ:
+    if _variable("CUDA_VISIBLE_DEVICES") is None:
         return tuple(range(count))
     visible: list[int] = []
     for item in map(str.strip, _text("CUDA_VISIBLE_DEVICES").split(",")):
