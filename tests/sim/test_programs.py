@@ -57,10 +57,20 @@ def test_host_code(program, part, output):
     assert (done.returncode, done.stdout, done.stderr) == (0, output, "")
 
 
-def test_a_separately_compiled_library_with_per_thread_streams_is_unloaded_and_loaded_again(program, nvcc):
+@pytest.fixture(scope="module")
+def library(nvcc):
     options = ["-cudart", "shared", "-rdc=true", "--default-stream", "per-thread"]
-    done = run([*EXEC, program, "unloading"], LIBRARY=nvcc("library.so", *SHARED, *options, "library.cu", "step.cu"))
+    return nvcc("library.so", *SHARED, *options, "library.cu", "step.cu")
+
+
+def test_a_separately_compiled_library_with_per_thread_streams_is_unloaded_and_loaded_again(program, library):
+    done = run([*EXEC, program, "unloading"], LIBRARY=library)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_a_kernel_that_launches_another_says_why_it_cannot(program, library):
+    done = run([*EXEC, program, "nesting"], LIBRARY=library)
+    assert done.returncode == 0 and "dynamic parallelism is not simulated" in done.stderr, done.stderr
 
 
 def test_checks_and_settings_reach_the_program(program):

@@ -137,6 +137,12 @@ void devices() {
     EXPECT(summed() == 50 + 4 + 5);
     OK(cudaSetDevice(0));
     EXPECT(summed() == 7 + 4 + 6); // its own counter, and the one managed variable
+
+    cudaStream_t stream;
+    OK(cudaStreamCreate(&stream));
+    OK(cudaSetDevice(1));
+    greet<<<1, 1, 0, stream>>>();
+    EXPECT(cudaGetLastError() == cudaErrorInvalidResourceHandle);
 }
 
 void *use_device(void *given) {
@@ -171,12 +177,23 @@ void unloading() {
     EXPECT(after == before);
 }
 
+void nesting() {
+    EXPECT(((int (*)())dlsym(dlopen(getenv("LIBRARY"), RTLD_NOW), "launch_from_device"))() == cudaErrorAssert);
+}
+
 void process() {
+    int status, count;
+    OK(cudaDriverGetVersion(&count)); // which starts the simulator, but not CUDA
+    if (!fork()) {
+        setenv("CUDA_VISIBLE_DEVICES", "1", 1);
+        OK(cudaGetDeviceCount(&count));
+        exit(count + summed());
+    }
+    EXPECT(wait(&status) > 0 && WEXITSTATUS(status) == 1 + 16);
     EXPECT(summed() == 16);
     EXPECT(!strcmp(setlocale(LC_ALL, 0), "C"));
     EXPECT(signal(SIGINT, SIG_DFL) == SIG_DFL && signal(SIGPIPE, SIG_DFL) == SIG_DFL);
-    int status;
-    if (!fork()) exit(cudaDeviceSynchronize() != cudaSuccess ? 9 : 0);
+    if (!fork()) exit(cudaDeviceSynchronize() == cudaErrorInitializationError ? 9 : 0);
     EXPECT(wait(&status) > 0 && WEXITSTATUS(status) == 9);
     static struct Late { ~Late() { printf("at exit %d\n", summed()); } } late;
 }
@@ -205,6 +222,6 @@ void abandon() {
 int main(int, char **arguments) {
 #define PART(name) if (!strcmp(arguments[1], #name)) return name(), 0;
     PART(launches) PART(variables) PART(graphs) PART(reset) PART(devices) PART(threads) PART(unloading) PART(process)
-    PART(race) PART(unwritten) PART(hang) PART(abandon)
+    PART(race) PART(unwritten) PART(hang) PART(abandon) PART(nesting)
     return 2;
 }

@@ -4,6 +4,13 @@ __device__ int step();
 
 static __global__ void count() { total += step(); }
 
+static __global__ void nest() { count<<<1, 1>>>(); }
+
+extern "C" int launch_from_device() {
+    nest<<<1, 1>>>();
+    return cudaDeviceSynchronize();
+}
+
 extern "C" int count_up() {
     // The legacy stream cannot be captured, so this shows which stream the launch took.
     cudaGraph_t graph;

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+import re
 from dataclasses import dataclass
 
 from cuda.toolchain.host import demangler
@@ -20,6 +21,7 @@ from ..errors import CudaError
 
 _FUNCTION = 0  # of the kinds in registration.c
 _LINKED_WRAPPER = 2  # FATBINC_LINK_VERSION, in fatbinary_section.h
+_NEEDS_CUDADEVRT = re.compile(r"\.extern\s+\.func[^;]*\b(?:__cudaCDP|cudaCG)")
 
 
 class _Found(ctypes.Structure):
@@ -117,8 +119,17 @@ def _sources(wrapper: int) -> list[str]:
         if error.status != rt.cudaErrorNoKernelImageForDevice or Pointer("i", wrapper).get(1) != _LINKED_WRAPPER:
             raise
     linked = Pointer("Q", Pointer("Q", wrapper).get(2))
-    fatbins = itertools.takewhile(bool, map(linked.get, itertools.count()))
-    return [source for address in fatbins for source in images.sources_of(images.read_image(address))]
+    sources: list[str] = []
+    errors = []
+    for address in itertools.takewhile(bool, map(linked.get, itertools.count())):
+        try:
+            sources += images.sources_of(images.read_image(address))
+        except CudaError as error:
+            errors.append(error)
+    # One fatbin, libcudadevrt's, has no PTX for most devices. The simulator supplies its functions.
+    if len(errors) > any(map(_NEEDS_CUDADEVRT.search, sources)):
+        raise errors[0]
+    return sources
 
 
 def _unusable(symbol: _Symbol, reason: str, status: int) -> CudaError:

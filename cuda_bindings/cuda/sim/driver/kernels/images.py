@@ -32,6 +32,25 @@ _SET_CONDITIONAL = """
 """
 _NEEDS_SET_CONDITIONAL = re.compile(r"\.extern\s+\.func\s+cudaGraphSetConditional\b")
 
+# The device runtime exists only as machine code. Its calls fail where they are made, so that other kernels still run.
+_DEVICE_RUNTIME_CALL = re.compile(r"\.extern\s+(\.func\s*(?:\([^()]*\)\s*)?(__cudaCDP\w+)[^;]*);")
+_NO_DEVICE_RUNTIME = b"dynamic parallelism is not simulated: launch kernels and call the runtime from the host\0"
+_REFUSALS_HEADER = """
+.version 7.0
+.target sm_50
+.address_size 64
+.extern .func __assertfail(.reg .b64 text, .reg .b64 file, .reg .b32 line, .reg .b64 name, .reg .b64 width);
+"""
+_REFUSAL = f"""
+{{
+    .global .b8 reason[] = {{{", ".join(map(str, _NO_DEVICE_RUNTIME))}}};
+    .reg .b64 text, nothing;
+    cvta.global.u64 text, reason;
+    add.u64 nothing, text, {len(_NO_DEVICE_RUNTIME) - 1};
+    call __assertfail, (text, nothing, 0, nothing, 1);
+}}
+"""
+
 
 class JitOptions:
     """The options of a load or a link. Only the logs matter here: the rest tune machine code."""
@@ -91,6 +110,8 @@ def sources_of(image: bytes) -> list[str]:
 def link(*sources: str) -> ptx.Program:
     if any(map(_NEEDS_SET_CONDITIONAL.search, sources)):
         sources += (_SET_CONDITIONAL,)
+    if heads := {name: head for source in sources for head, name in _DEVICE_RUNTIME_CALL.findall(source)}:
+        sources += (_REFUSALS_HEADER + "".join(f".weak {head}{_REFUSAL}" for head in heads.values()),)
     with translated_errors():
         return ptx.link(sources, machine.settings.capability)
 
