@@ -116,6 +116,17 @@ def test_what_nvcc_writes(tmp_path, options):
     assert result_of(read_before_a_hole((tmp_path / "image").read_bytes())) == 800
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_an_object_that_was_linked_from_several(tmp_path):
+    (tmp_path / "a.cu").write_text("__device__ int value() { return 800; }")
+    (tmp_path / "b.cu").write_text(
+        '__device__ int value(); extern "C" __global__ void kernel(int *x) { *x = value(); }'
+    )
+    subprocess.run("nvcc -arch=sm_80 -dc a.cu b.cu && ld -r a.o b.o -o both.o", shell=True, cwd=tmp_path, check=True)
+    assert result_of((tmp_path / "both.o").read_bytes()) == 800
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.mark.parametrize(
     ("options", "expected"),

@@ -55,6 +55,15 @@ def length_of(header: bytes) -> int:
     return int(header_size + size)
 
 
+def split(section: bytes) -> Iterator[bytes]:
+    """Yield the fatbins in a host object's section: one for each source file that was linked into it."""
+    start = 0
+    while start >= 0:
+        end = start + length_of(section[start : start + HEADER.size])
+        yield section[start:end]
+        start = section.find(MAGIC, end)
+
+
 def entries_of(image: bytes) -> Iterator[Entry]:
     """Yield the entries of a fatbin."""
     end = length_of(image)

@@ -146,7 +146,8 @@ def _extract(image: bytes, capability: int) -> tuple[list[str], bool]:
     embedded = [section for section in elf.sections_of(image) if section.name in _FATBIN_SECTIONS]
     if not embedded:
         raise invalid_image("it is an ELF file for the host, with no device code")
-    return _from_fatbin(bytes(embedded[0].data), capability)
+    found = [_from_fatbin(each, capability) for each in fatbin.split(bytes(embedded[0].data))]
+    return [source for sources, _ in found for source in sources], all(assembled for _, assembled in found)
 
 
 def _from_fatbin(image: bytes, capability: int) -> tuple[list[str], bool]:
