@@ -25,6 +25,7 @@ PLANTED(uses) {
     if (wrong == 5) x[t] = value > 3 ? 8 : 9;
 }
 PLANTED(counter) { if (!wrong && !t) *fresh = 0; __syncthreads(); atomicAdd(fresh, 1); }
+PLANTED(exchange) { if (!wrong) atomicExch(fresh + t, 1); x[t] = atomicExch(fresh + t, 2); }
 PLANTED(stale) {
     __shared__ int cell;
     if (!t && !(wrong && blockIdx.x)) cell = x[0];
@@ -85,6 +86,7 @@ PLANTED(into_dynamic) {
         ("maximum", 1, "at offset 200 in the shared array cells"),
         *(("uses", wrong, "at offset 0 in the device allocation") for wrong in range(1, 6)),
         ("counter", 1, "at offset 0 in"),
+        ("exchange", 1, "at offset 0 in"),
         ("heap", 1, "at offset 4 in"),
         ("padding", 1, "in the shared array triples"),
         ("one_too_many", 1, "at offset 256 in the shared array cells"),

@@ -15,6 +15,13 @@ PLANTED(cleared) {
     __syncthreads();
     if (wrong || !blockIdx.x) atomicMax(x, 0);
 }
+PLANTED(cleared_by_one) {
+    __shared__ int bins[8];
+    if (t < 8) bins[t] = 0;
+    if (wrong == 2 && !t && !blockIdx.x) x[0] = 0;
+    if (wrong != 1) __syncthreads();
+    atomicAdd(x, atomicAdd(bins + t % 8, 1));
+}
 PLANTED(bytes) { ((char *)x)[wrong ? t / 2 : t] = t; }
 PLANTED(halves) { ((short *)x)[t] = t; if (!wrong) __syncwarp(); x[100 + t] = x[t / 2]; }
 template <class Data> __device__ void sum_in_last_block(Data *parts, int *x, int wrong) {
@@ -25,8 +32,10 @@ template <class Data> __device__ void sum_in_last_block(Data *parts, int *x, int
         is_last = atomicAdd(x, 1) == gridDim.x - 1;
     }
     __syncthreads();
-    if (wrong != 2) __threadfence();
-    if (is_last && t < gridDim.x) x[100 + t] = parts[t];
+    if (wrong != 2 && wrong != 4) __threadfence();
+    if (is_last && t < gridDim.x && wrong != 4) x[100 + t] = parts[t];
+    if (is_last && t < gridDim.x && wrong == 4) x[200 + t] = 2 * ((volatile int *)parts)[t];
+    if (is_last && t == 1) x[0] = 0;
 }
 PLANTED(last_block) { sum_in_last_block(x + 1, x, wrong); }
 PLANTED(last_block_volatile) { sum_in_last_block((volatile int *)x + 1, x, wrong); }
@@ -50,6 +59,12 @@ PLANTED(flag) {
         x[100 + t] = x[64 - t];
     }
 }
+PLANTED(lowered_flag) {
+    if (blockIdx.x) { atomicAdd(x, 1); return; }
+    if (t) return;
+    while (!wrong && *(volatile int *)x < 64) {}
+    x[0] = 0;
+}
 PLANTED(scopes) { if (wrong) atomicAdd_block(x, 1); else atomicAdd(x, 1); }
 PLANTED(tiles) {
     __shared__ int tile[64];
@@ -71,10 +86,12 @@ PLANTED(third_reader) {
 }
 PLANTED(neighbours) {
     __shared__ int cells[64];
+    if (wrong != 1) CLUSTER_SYNC;
     cells[t] = t;
-    if (!wrong) CLUSTER_SYNC;
-    PTX("ld.shared::cluster.b32 %0, [%1];" : "=r"(x[64 * blockIdx.x + t]) : "r"(in_block(cells + t, !blockIdx.x)));
-    CLUSTER_SYNC;
+    if (wrong != 3) PTX("fence.acq_rel.cluster;" ::);
+    if (wrong != 1 && wrong != 2) PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
+    if (!blockIdx.x) PTX("ld.shared::cluster.b32 %0, [%1];" : "=r"(x[t]) : "r"(in_block(cells + t, 1)));
+    if (wrong != 4) PTX("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::);
 }
 PLANTED(guess) {
     int seen = *x, assumed;
@@ -112,6 +129,9 @@ PLANTED(exits) { if (t % 3 || t >= 32) return; x[t] = t; __syncthreads(); x[100 
         ("histogram", 1, 1, "race on global memory .* a read with no barrier after a write"),
         ("in_place", 1, 3, r"a write with no release and acquire(.|\n)*the read was by block \(0, 0, 0\)"),
         ("cleared", 1, 2, "race on global"),
+        ("cleared_by_one", 1, 1, "race on shared"),
+        ("cleared_by_one", 2, 2, "race on global"),
+        ("lowered_flag", 1, 2, "race on global"),
         ("bytes", 1, 1, "race on global"),
         ("halves", 1, 1, "race on global"),
         ("last_block", 1, 5, "no release and acquire"),
@@ -134,12 +154,22 @@ def test_a_reader_that_is_left_out_of_a_barrier():
     KERNELS.assert_found("third_reader", 1, r"the read was by thread \(95, 0, 0\)", 1, 128)
 
 
-def test_another_blocks_shared_memory():
-    KERNELS.assert_found("neighbours", 1, "race on shared|uninitialised", 2, cluster=(2, 1, 1))
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        (1, "may not have started"),
+        (2, "race on shared|uninitialised"),
+        (3, "no release"),
+        (4, "have exited|has exited"),
+    ],
+)
+def test_another_blocks_shared_memory(wrong, message):
+    KERNELS.assert_found("neighbours", wrong, message, 2, cluster=(2, 1, 1))
 
 
 def test_the_idioms_of_the_programming_guide_pass():
     assert KERNELS.warnings("last_block_volatile", 2, 5) == []
+    assert KERNELS.warnings("last_block", 4, 5) == []
     assert (KERNELS.warnings("guess", 0, 3), KERNELS.x[0]) == ([], 2 * 3 * 64)
 
 

@@ -35,8 +35,8 @@ SPARE = {
     "check_pipelines": ("fence.sc",),  # sequential consistency, where its acquires and releases are enough
     "check_cub_block_primitives": ("bar.sync",),  # those that guard storage against a next use
     "check_groups_and_libcudacxx": ("bar", "fence.sc"),  # the same, and barriers that another follows
-    # Triton puts barriers and fences wherever a buffer might be in use, and waits again after its loops. Only a
-    # thread's first wgmma.fence is checked.
+    # Triton puts barriers and fences wherever a buffer might be in use, and waits again after its loops. A
+    # wgmma.fence matters only after registers have changed.
     **dict.fromkeys(TRITON_TESTS, ("bar.", "fence.proxy", "cp.async.wait", "wgmma.")),
 }
 

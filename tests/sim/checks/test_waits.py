@@ -27,13 +27,15 @@ PLANTED(bulk_load) {
     barrier.expect(256);
     if (!t) PTX("cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes [%0], [%1], 256, [%2];"
                 :: "r"(shared(cells)), "l"(x), "r"(shared(&barrier)));
-    if (wrong == 1) __syncthreads(); else if (wrong != 2 || !t) barrier.wait();
+    if (wrong == 3) PTX("{ .reg .pred p; mbarrier.test_wait.parity.relaxed.cta.shared.b64 p, [%0], 0; }"
+                        :: "r"(shared(&barrier)));
+    else if (wrong == 1) __syncthreads(); else if (wrong != 2 || !t) barrier.wait();
     x[100 + t] = cells[t];
 }
 PLANTED(bulk_store) {
     __shared__ alignas(16) int cells[64];
     cells[t] = t;
-    if (wrong != 2) PTX("fence.proxy.async;" ::);
+    if (wrong != 2 && (wrong != 4 || t == 63)) PTX("fence.proxy.async;" ::);
     __syncthreads();
     if (!t) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256; cp.async.bulk.commit_group;"
                 :: "l"(x), "r"(shared(cells)));
@@ -41,6 +43,8 @@ PLANTED(bulk_store) {
     if (wrong != 1) PTX("cp.async.bulk.wait_group.read 0;" ::);
     __syncthreads();
     cells[t] = 0;
+    if (wrong != 5) PTX("cp.async.bulk.wait_group 0;" ::);
+    if (!t) x[100] = x[0];
 }
 PLANTED(product) {
     __shared__ alignas(128) int right[128];
@@ -51,7 +55,7 @@ PLANTED(product) {
     #pragma unroll 1
     for (int step = 0; step < 2; step++) {
         int left = x[step];
-        if (wrong != 3) PTX("wgmma.fence.sync.aligned;" ::);
+        if (wrong != 3 && (wrong != 5 || !step)) PTX("wgmma.fence.sync.aligned;" ::);
         PTX("wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0, %1, %2, %3}, {%4, %4, %4, %4}, %5, 1, 1, 1, 0;"
             "wgmma.commit_group.sync.aligned;"
             : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) : "r"(left), "l"(descriptor));
@@ -78,14 +82,21 @@ EARLY = "not ordered after the wait for an asynchronous"
         ("bulk_load", 2, f"{EARLY} write"),
         ("bulk_store", 1, f"{EARLY} read"),
         ("bulk_store", 2, "no fence.proxy.async"),
+        ("bulk_store", 4, "no fence.proxy.async"),
+        ("bulk_store", 5, f"global memory .* {EARLY} write"),
         ("product", 1, "result of a wgmma is used before"),
         ("product", 2, f"{EARLY} read"),
         ("product", 3, "no wgmma.fence"),
         ("product", 4, "wgmma's A is changed before"),
+        ("product", 5, "no wgmma.fence"),
     ],
 )
 def test_missing_waits_and_fences(kernel, wrong, message, checks):
     KERNELS.assert_found(kernel, wrong, message, 1, 128 if kernel == "product" else 64, checks=checks)
+
+
+def test_a_relaxed_wait_needs_a_fence():
+    KERNELS.assert_found("bulk_load", 3, "not acquired")
 
 
 def test_a_block_that_ends_before_its_store_is_a_warning():

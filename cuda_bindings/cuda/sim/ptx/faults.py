@@ -48,7 +48,7 @@ _FAULTS = {
     "sync": ("LAUNCH_FAILED", "divergent barrier: the threads of a block must all reach the same __syncthreads()"),
     "product": ("LAUNCH_FAILED", "the result of a wgmma is used before the wgmma.wait_group that covers it"),
     "factor": ("LAUNCH_FAILED", "a register of a wgmma's A is changed before the wgmma.wait_group that covers it"),
-    "product fence": ("LAUNCH_FAILED", "the first wgmma has no wgmma.fence before it"),
+    "product fence": ("LAUNCH_FAILED", "no wgmma.fence comes between this wgmma and what set its registers"),
     "bulk exit": ("LAUNCH_FAILED", "the block ends with no cp.async.bulk.wait_group for a copy from its shared memory"),
     "clock": (
         "LAUNCH_OUT_OF_RESOURCES",
@@ -61,6 +61,16 @@ _FAULTS = {
     "exited": (
         "LAUNCH_FAILED",
         "a {verb} in the shared memory of rank {address}, which has exited; synchronise the cluster before exiting",
+    ),
+    "unawaited": (
+        "LAUNCH_FAILED",
+        "race on the shared memory of rank {address}: a {verb} when that block may have exited; "
+        "synchronise the cluster before exiting",
+    ),
+    "unstarted": (
+        "LAUNCH_FAILED",
+        "race on the shared memory of rank {address}: a {verb} when that block may not have started; "
+        "synchronise the cluster first",
     ),
     "multicast": ("ILLEGAL_INSTRUCTION", "the multicast mask {address:#x} does not fit a cluster of {limit} blocks"),
     "mbarrier": ("ILLEGAL_ADDRESS", "the mbarrier is not in shared memory"),

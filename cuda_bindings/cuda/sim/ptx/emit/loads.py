@@ -29,9 +29,11 @@ class Loads:
         strong = {op: access for op, access in accesses.items() if access.ordering and access.kind != "mbarrier"}
         deciding = self._deciding() if strong else set()
         self.reads_flags = any(op.writes & deciding for op in strong)
+        read = read_by(self._ops)
+        self.blind_exchanges = {op for op in strong if "exch" in op.modifiers and not op.writes & read}
         for op, access in strong.items():
             if access.kind == "atomic":
-                self.fields[op] = {"role": "ROLE_ATOMIC"}
+                self.fields[op] = {"role": "ROLE_TICKET" if op.writes & deciding else "ROLE_ATOMIC"}
             elif "volatile" in op.modifiers:
                 is_data = not access.writes and not op.writes & deciding
                 self.fields.setdefault(op, {})["role"] = "ROLE_VOLATILE_DATA" if is_data else "ROLE_VOLATILE"

@@ -29,12 +29,14 @@ class Observers:
         self._has_fences = bool(checks) and any(routine.releases for routine in routines)
         self._fields: dict[Op, Fields] = {}
         self._guesses: set[Op] = set()
+        self._blind_exchanges: set[Op] = set()
         self.reads_flags = False
         self.taints, self.products = Taints(new_site), Products()
         for routine in routines if checks else ():
             loads = Loads(routine)
             self._fields |= loads.fields
             self._guesses |= loads.guesses
+            self._blind_exchanges |= loads.blind_exchanges
             self.reads_flags |= loads.reads_flags
             if Check.INIT in checks:
                 self.taints.follow(routine)
@@ -63,7 +65,7 @@ class Observers:
             return access.flags + " | ACCESS_STRONG" * (op in self._guesses and Check.RACE in self._checks)
         flags = access.flags + _ordering_flags(access.ordering)
         if access.kind != "plain":
-            flags += " | ACCESS_ATOMIC" + " | ACCESS_UPDATE" * ("exch" not in op.modifiers)
+            flags += " | ACCESS_ATOMIC" + " | ACCESS_UPDATE" * (op not in self._blind_exchanges)
         # Only the race check follows which thread has made a fence.
         return flags + " | ACCESS_RELEASE" * (self._has_fences and Check.RACE not in self._checks)
 

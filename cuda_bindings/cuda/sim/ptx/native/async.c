@@ -119,8 +119,8 @@ void tenon_commit(Block *b, u32 t, u32 queue) {
 }
 
 /* Completes the thread's committed groups, all but the newest few. */
-void tenon_await(Block *b, u32 t, u32 queue, u32 newest) {
-    order_await(b, t, queue, newest);
+void tenon_await(Block *b, u32 t, u32 queue, u32 newest, int reads_only) {
+    order_await(b, t, queue, newest, reads_only);
     if (!b->schedule->queues) return;
     Queue *waiting = group_queue(b, t, queue);
     u64 committed = b->schedule->queues->groups[t][queue].committed;

@@ -9,8 +9,9 @@
 
 #include "runtime.h"
 
-/* The first four are the queues. AGENT_READS stands for a thread's reads alone, which any warp collective orders. */
-enum { AGENT_THREAD = QUEUE_MBARRIER + 1, AGENT_READS, AGENT_BITS = 3, THREAD_BITS = 10, SITE_BITS = 17 };
+/* The first four are the queues. AGENT_READS stands for a thread's reads alone, which any warp collective orders, and
+ * AGENT_BULK_READS for those of its bulk stores. */
+enum { AGENT_THREAD = QUEUE_MBARRIER + 1, AGENT_READS, AGENT_BULK_READS, AGENT_BITS = 3, THREAD_BITS = 10, SITE_BITS = 17 };
 enum { SCOPE_WEAK, SCOPE_CTA, SCOPE_CLUSTER, SCOPE_GPU, SCOPES };
 enum { SITE_SUPPRESSED = 1, SITE_WARNED = 2 };
 enum { PAGE_BYTES = 1 << 10, REGION_BYTES = 1 << 16, CACHE_BITS = 8, OPEN_GROUPS = 32, OPEN_WORDS = 4096 };
@@ -37,8 +38,9 @@ typedef struct {
 /* An access. `block` counts from 1, so that a zeroed one is none. */
 typedef struct { u32 block, time, thread : THREAD_BITS, agent : AGENT_BITS, scope : 2, site : SITE_BITS; } Touch;
 
-/* Two writes and two reads for each cell of 4 >> fineness bytes. A plane exists once something is in it. */
-enum { LAST_WRITE, OTHER_WRITE, FIRST_READ, LAST_READ, PLANES };
+/* Two writes and two reads for each cell of 4 >> fineness bytes. A plane exists once something is in it.
+ * WEAKER_WRITE is the last write that one of a wider scope followed: it still races with what that one does not. */
+enum { LAST_WRITE, OTHER_WRITE, WEAKER_WRITE, FIRST_READ, LAST_READ, PLANES };
 typedef struct { Touch *planes[PLANES]; u32 fineness; } Page;
 
 enum { USE_READ, USE_WRITE, USE_ATOMIC, USES };
@@ -81,7 +83,9 @@ typedef struct { u64 address; u32 site; } Taint;
 typedef struct {
     View view;
     Taint *taints; /* NULL until the thread has one */
-    u32 bulk_site, bulk_time, has_fenced_products; /* the first two are of its last bulk store */
+    u32 bulk_site, bulk_time; /* of its last bulk store */
+    u32 product_fences, is_fenced; /* how many wgmma.fence it has made, and whether one since its last wait */
+    struct { u64 address; Touch write; } flag; /* what its last strong read saw of another thread's */
     u32 met[32]; /* when the thread was last in a collective with each lane of its warp */
     QueueTimes queues[QUEUE_MBARRIER];
 } Lane;
@@ -90,8 +94,8 @@ typedef struct {
 typedef struct Watch {
     Checker *checker;
     u32 block, now, epoch; /* everything before `epoch` is before the last barrier of the whole block */
-    u32 has_views, has_met, mbarriers, has_stored_bulk;
-    u32 proxy_time; /* of the last fence.proxy.async in any thread */
+    u32 has_views, has_met, mbarriers, has_stored_bulk, has_flags, has_visitors;
+    Clock *proxied; /* all that comes before a fence.proxy.async */
     Touch issuing; /* while an asynchronous operation makes its accesses, all of their touch but the site */
     View common, barriers[BARRIERS];
     Clock *cluster_arrivals;
@@ -169,6 +173,7 @@ INTERNAL void check_bulk_stores(Block *b);
 
 /* check_races.c */
 INTERNAL void settle_suspects(Checker *c);
+INTERNAL void check_visitors(Block *b);
 
 /* check_state.c */
 INTERNAL Region *find_region(Checker *c, u64 address);

@@ -18,7 +18,7 @@ void begin_async(WHERE, u32 queue, const u64 *barrier) {
     Lane *lane = &w->lanes[t];
     if (w->checker->checks & CHECK_ASYNC) {
         if (queue == QUEUE_BULK) lane->bulk_site = site, lane->bulk_time = lane->queues[queue].time, w->has_stored_bulk = 1;
-        if (queue == QUEUE_PRODUCTS && !lane->has_fenced_products) fail_check(b, t, site, &(Fault){.kind = "product fence"});
+        if (queue == QUEUE_PRODUCTS && !lane->product_fences) fail_check(b, t, site, &(Fault){.kind = "product fence"});
     }
     const Handover *handover = barrier ? mbarrier_agent(b, barrier) : NULL;
     /* The check of shared memory alone says nothing of waits, so to it a thread's copies are the thread's own. */
@@ -56,9 +56,12 @@ void order_phase(Block *b, const u64 *barrier) {
     learn(c, &handover->completed, handover->clocks[0]);
 }
 
-void order_phase_wait(Block *b, u32 t, const u64 *barrier) {
+void order_phase_wait(Block *b, u32 t, const u64 *barrier, int acquires) {
     const Handover *handover = orders(b) ? handover_at(b, (u64)barrier, 0) : NULL;
-    if (handover) learn(watch_of(b)->checker, &own_view(b, t)->known, handover->completed);
+    if (!handover) return;
+    Checker *c = watch_of(b)->checker;
+    View *view = own_view(b, t);
+    learn(c, acquires || !(c->checks & CHECK_RACE) ? &view->known : &view->observed[0], handover->completed);
 }
 
 void order_commit(Block *b, u32 t, u32 queue) {
@@ -67,16 +70,17 @@ void order_commit(Block *b, u32 t, u32 queue) {
     times->groups[times->commits++ % OPEN_GROUPS] = ++times->time;
 }
 
-void order_await(Block *b, u32 t, u32 queue, u32 newest) {
+void order_await(Block *b, u32 t, u32 queue, u32 newest, int reads_only) {
     if (!orders(b)) return;
     Watch *w = watch_of(b);
     QueueTimes *times = &w->lanes[t].queues[queue];
+    if (queue == QUEUE_PRODUCTS) w->lanes[t].is_fenced = 0;
     if (times->commits <= newest) return;
     u32 time = times->groups[(times->commits - 1 - MIN(newest, OPEN_GROUPS - 1)) % OPEN_GROUPS];
-    if (time <= times->waited) return;
-    times->waited = time;
+    if (time <= times->waited && queue != QUEUE_BULK) return; /* whose last wait may have been for reads only */
+    times->waited = MAX(times->waited, time);
     u32 issuer = queue == QUEUE_PRODUCTS ? t / WARPGROUP * WARPGROUP : t;
-    learn_time(w->checker, &own_view(b, t)->known, w->block, queue, issuer, time, 0);
+    learn_time(w->checker, &own_view(b, t)->known, w->block, reads_only ? AGENT_BULK_READS : queue, issuer, time, 0);
 }
 
 /* The block has ended, and with it its claim to the shared memory that a bulk store may still be reading. */
@@ -91,12 +95,20 @@ void check_bulk_stores(Block *b) {
     w->has_stored_bulk = 0;
 }
 
-void tenon_fence_proxy(Block *b, u32 t) { watch_of(b)->proxy_time = tick(b); }
+void tenon_fence_proxy(Block *b, u32 t) { publish(b, t, &watch_of(b)->proxied); }
 
-void tenon_fence_products(Block *b, u32 t) { watch_of(b)->lanes[t].has_fenced_products = 1; }
+void tenon_fence_products(Block *b, u32 t) { watch_of(b)->lanes[t].product_fences++, watch_of(b)->lanes[t].is_fenced = 1; }
 
 /* emit/products.py describes the times of registers. */
 u32 tenon_product_time(Block *b, u32 t) { return watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].time + 1; }
+
+u32 tenon_change_time(Block *b, u32 t) { return ~watch_of(b)->lanes[t].product_fences; }
+
+/* Compilers move arithmetic down past a fence, so any fence since the last wait will do. */
+void tenon_feed_product(WHERE, u32 time) {
+    if (time == tenon_change_time(b, t) && !watch_of(b)->lanes[t].is_fenced)
+        fail_check(b, t, site, &(Fault){.kind = "product fence"});
+}
 
 void tenon_use_product(WHERE, u32 time, u32 is_result) {
     if (time > watch_of(b)->lanes[t].queues[QUEUE_PRODUCTS].waited)

@@ -1,8 +1,8 @@
 /* What orders the accesses of threads: barriers, warp collectives, fences, and releases that an acquire observes.
  *
- * This is PTX's memory model, with two allowances for what GPUs do and programs rely on. A barrier extends a fence to
- * all its threads, so that one may fence and another make the strong access. And though shuffles and votes publish no
- * write, a lane's read is over before its partners go on.
+ * This is PTX's memory model, with allowances for what GPUs do and programs rely on. A barrier extends a fence to
+ * all its threads, so that one may fence and another make the strong access. And though shuffles, votes and relaxed
+ * cluster barriers publish no write, a thread's read is over before its partners go on.
  */
 #include "check.h"
 
@@ -46,6 +46,7 @@ void reset_order(Block *b) {
     clear_view(c, &w->common);
     for (u32 number = 0; number < BARRIERS; number++) clear_view(c, &w->barriers[number]);
     unlearn(c, &w->cluster_arrivals);
+    unlearn(c, &w->proxied);
     for (u64 i = 0; i < w->handovers.capacity; i++) {
         Handover *handover = w->handovers.entries[i].value;
         if (!handover) continue;
@@ -61,15 +62,15 @@ void reset_order(Block *b) {
 int has_heard_of(Block *b, u32 t, const Touch *earlier, int is_read) {
     const Watch *w = watch_of(b);
     const Lane *lane = &w->lanes[t];
-    is_read &= earlier->agent == AGENT_THREAD;
-    int in_warp = earlier->block == w->block && earlier->thread / 32 == t / 32;
+    is_read &= earlier->agent == AGENT_THREAD || earlier->agent == QUEUE_BULK;
+    u32 reads = earlier->agent == AGENT_THREAD ? AGENT_READS : AGENT_BULK_READS;
+    int in_warp = reads == AGENT_READS && earlier->block == w->block && earlier->thread / 32 == t / 32;
     if (is_read && in_warp && earlier->time < lane->met[earlier->thread % 32]) return 1;
     const Clock *clocks[] = {lane->view.known, w->common.known};
     for (u32 i = 0; i < 2; i++) {
         if (!clocks[i]) continue;
         if (earlier->time < known_time(w->checker, clocks[i], earlier->block, earlier->agent, earlier->thread)) return 1;
-        if (is_read && earlier->time < known_time(w->checker, clocks[i], earlier->block, AGENT_READS, earlier->thread))
-            return 1;
+        if (is_read && earlier->time < known_time(w->checker, clocks[i], earlier->block, reads, earlier->thread)) return 1;
     }
     return 0;
 }
@@ -156,8 +157,16 @@ void order_release(Block *b, u32 barrier, u32 warps) {
 
 static Clock **cluster_clock(Block *b) { return &watch_of(b->schedule->cluster->blocks[0])->cluster_arrivals; }
 
-void order_cluster_arrival(Block *b, u32 t) {
-    if (orders(b)) publish(b, t, cluster_clock(b));
+/* Unless it releases, it tells only that the block has started, and what came before the thread's last fence. */
+void order_cluster_arrival(Block *b, u32 t, int releases) {
+    if (!orders(b)) return;
+    Watch *w = watch_of(b);
+    Checker *c = w->checker;
+    if (releases || !(c->checks & CHECK_RACE)) return publish(b, t, cluster_clock(b));
+    learn(c, cluster_clock(b), w->lanes[t].view.fenced[SCOPE_CLUSTER - 1]);
+    learn(c, cluster_clock(b), w->common.fenced[SCOPE_CLUSTER - 1]);
+    learn_time(c, cluster_clock(b), w->block, AGENT_THREAD, t, 0, 1);
+    learn_time(c, cluster_clock(b), w->block, AGENT_READS, t, tick(b), w->epoch);
 }
 
 void order_cluster_wait(Block *b, u32 t) {

@@ -65,16 +65,31 @@ static const char *volatile_hazard(Block *b, u32 t, const Touch *earlier) {
     return launch_of(b)->kernel->reads_flags && !in_warp ? "race" : "volatile";
 }
 
+/* Whether a strong write is one that the thread has read as a flag, which puts it before all that the thread does next. */
+static int has_read_flag(const Watch *w, u32 t, u64 address, const Touch *earlier, const Touch *last) {
+    const Lane *lane = &w->lanes[t];
+    return earlier->scope && lane->flag.address / 8 == address / 8 && !memcmp(&lane->flag.write, last, sizeof *last);
+}
+
 /* Two strong accesses do not race if the scope of each includes the other's thread. */
-static __attribute__((noinline)) void conflict(Block *b, u32 t, u64 address, u32 size, const Touch *earlier, u32 wrote,
+static __attribute__((noinline)) void conflict(Block *b, u32 t, u64 address, u32 size, const Page *page, u32 plane,
                                                Touch later, u32 writes) {
+    Watch *w = watch_of(b);
     const Site *sites = launch_of(b)->kernel->sites;
-    u32 roles = 1 << sites[earlier->site].role | 1 << sites[later.site].role;
+    u32 cell = address % PAGE_BYTES / size, wrote = plane < FIRST_READ, role = sites[later.site].role;
+    const Touch *earlier = page->planes[plane] + cell, *last = wrote ? page->planes[LAST_WRITE] + cell : NULL;
+    u32 roles = 1 << sites[earlier->site].role | 1 << role;
     if (share_scope(b, earlier->block, later.block, MIN(earlier->scope, later.scope))) {
         const char *kind = roles >> ROLE_VOLATILE_DATA & 1 ? volatile_hazard(b, t, earlier) : NULL;
         if (kind) report_race(b, kind, address, earlier, wrote, &later, writes, t);
-    } else if (wrote && writes && !(roles >> ROLE_ATOMIC & 1)) {
-        add_suspect(watch_of(b)->checker, (Suspect){b, address, t, 0, size, *earlier, later});
+        if (!writes && role != ROLE_VOLATILE_DATA)
+            w->lanes[t].flag.address = address, w->lanes[t].flag.write = *last, w->has_flags = 1;
+    } else if (wrote && has_read_flag(w, t, address, earlier, last)) {
+        return;
+    } else if (!writes && role >= ROLE_VOLATILE && has_observed(b, t, earlier)) {
+        return; /* CUDA's guide has volatile stand in for the reader's fence */
+    } else if (wrote && writes && !(roles & (1 << ROLE_ATOMIC | 1 << ROLE_TICKET))) {
+        add_suspect(w->checker, (Suspect){b, address, t, 0, size, *earlier, later});
     } else {
         int both_strong = earlier->scope && later.scope;
         report_race(b, both_strong ? "scope" : "race", address, earlier, wrote, &later, writes, t);
@@ -85,7 +100,7 @@ static __attribute__((noinline)) void conflict(Block *b, u32 t, u64 address, u32
 static void check_proxy(Block *b, u32 t, const Page *page, u64 address, u32 shift, const Touch *touch) {
     const Touch *write = page->planes[LAST_WRITE] + (address % PAGE_BYTES >> shift);
     if (page->planes[LAST_WRITE] && write->block == b->watch->block && write->agent == AGENT_THREAD &&
-        write->time >= b->watch->proxy_time)
+        write->time >= known_time(b->watch->checker, b->watch->proxied, write->block, AGENT_THREAD, write->thread))
         report_race(b, "proxy", address, write, 1, touch, 0, t);
 }
 
@@ -106,16 +121,26 @@ static COLD void refine(Checker *c, Page *page, u32 fineness) {
     page->fineness = fineness, c->stamp++;
 }
 
+/* A strong write is about to become a cell's last. Returns whether it has also read the earlier ones, as a ticket. */
+static int supersede(Block *b, Page *page, u32 cell, Touch touch) {
+    const Touch *last = plane_of(b->watch->checker, page, LAST_WRITE) + cell;
+    if (last->block && last->scope < touch.scope) plane_of(b->watch->checker, page, WEAKER_WRITE)[cell] = *last;
+    if (launch_of(b)->kernel->sites[touch.site].role != ROLE_TICKET) return 0;
+    if (page->planes[OTHER_WRITE]) page->planes[OTHER_WRITE][cell] = (Touch){0};
+    return 1;
+}
+
 INLINE void touch_cell(Block *b, Watch *w, u32 t, Page *page, u64 address, u32 shift, Touch touch, u32 writes) {
     u32 cell = address % PAGE_BYTES >> shift, keeps_last = 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (u32 plane = 0; plane < (writes ? PLANES : FIRST_READ); plane++) {
         if (!page->planes[plane] || is_ordered(b, w, t, page->planes[plane] + cell, plane >= FIRST_READ)) continue;
-        conflict(b, t, address, 1 << shift, page->planes[plane] + cell, plane < FIRST_READ, touch, writes);
+        conflict(b, t, address, 1 << shift, page, plane, touch, writes);
         keeps_last |= plane == LAST_WRITE;
     }
     /* An access that is ordered before this one can tell nothing more. */
     if (writes) {
+        if (touch.scope && supersede(b, page, cell, touch)) keeps_last = 0;
         if (keeps_last) plane_of(w->checker, page, OTHER_WRITE)[cell] = page->planes[LAST_WRITE][cell];
         plane_of(w->checker, page, LAST_WRITE)[cell] = touch;
     } else {
@@ -139,15 +164,51 @@ INLINE Touch touch_by(const Watch *w, u32 t, u32 site, u32 scope) {
     return (Touch){w->block, w->now, t, AGENT_THREAD, scope, site >> SITE_BITS ? 0 : site};
 }
 
+/* An access to the shared memory of another block, which must be known to have started. */
+static void visit(WHERE, const Block *owner, u32 flags) {
+    if (!has_heard_of(b, t, &(Touch){watch_of(owner)->block, .agent = AGENT_THREAD}, 0))
+        fail_check(b, t, site, &(Fault){.kind = "unstarted", .address = owner->rank, .flags = flags});
+    watch_of(owner)->has_visitors |= !(flags & ACCESS_MBARRIER) && !watch_of(b)->issuing.block;
+}
+
+/* A thread that exits counts as arriving at the cluster's barrier, and so is over for those who have waited there. */
+static void check_visit(Block *b, const Touch *touch, u32 wrote, u32 waits) {
+    if (!touch->block || touch->block == watch_of(b)->block || touch->agent != AGENT_THREAD) return;
+    if (touch->scope && !launch_of(b)->kernel->sites[touch->site].role) return; /* it may be to an mbarrier */
+    if (has_heard_of(b, 0, touch, 1)) return;
+    Fault fault = {.kind = "unawaited", .address = b->rank, .flags = fault_flags(touch, wrote)};
+    for (u32 rank = 0; rank < b->cluster_blocks; rank++) {
+        Block *visitor = b->schedule->cluster->blocks[rank];
+        if (watch_of(visitor)->block == touch->block && visitor->threads[touch->thread].cluster_arrivals >= waits)
+            fail_check(visitor, touch->thread, touch->site, &fault);
+    }
+}
+
+/* The block has ended, which must come after what other blocks did in its shared memory. */
+void check_visitors(Block *b) {
+    if (!watch_of(b)->has_visitors || !launch_of(b)->kernel->meets_cluster) return;
+    order_block(b);
+    u32 waits = 0;
+    for (u32 t = 0; t < b->schedule->threads; t++) waits = MAX(waits, b->threads[t].cluster_waits);
+    for (u64 at = (u64)b->shared; at < (u64)b->shared + b->shared_bytes; at += PAGE_BYTES) {
+        const Page *page = &region_at(watch_of(b)->checker, at)->pages[at % REGION_BYTES / PAGE_BYTES];
+        for (u32 plane = 0; plane < PLANES; plane++)
+            for (u32 cell = 0; page->planes[plane] && cell < PAGE_BYTES / 4 << page->fineness; cell++)
+                check_visit(b, page->planes[plane] + cell, plane < FIRST_READ, waits);
+    }
+}
+
 void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags) {
     Watch *w = watch_of(b);
     Checker *c = w->checker;
     u64 start = (u64)pointer, end = start + size;
     u32 writes = !!(flags & ACCESS_WRITE), checks = c->checks, is_written = 1;
-    int is_shared = owner_of(b, start) != NULL, is_local = start - (u64)b->locals < b->schedule->threads * b->local_stride;
+    const Block *owner = owner_of(b, start);
+    int is_shared = owner != NULL, is_local = start - (u64)b->locals < b->schedule->threads * b->local_stride;
     if (!is_shared && (is_local || !(checks & CHECKS_OF_GLOBAL))) return;
     if (writes && c->suspect_count) settle_suspects(c);
     c->stamp += writes & is_shared;
+    if (owner && owner != b && checks & CHECK_RACE) visit(b, t, site, owner, flags);
     if (flags & ACCESS_MBARRIER && w->issuing.block) return;
     if (flags & ACCESS_STRONG && !(checks & CHECK_RACE)) { /* only that check is strict about scopes and acquiring */
         flags = (flags & ~(ACCESS_CTA | ACCESS_CLUSTER)) | ACCESS_ACQUIRE;
@@ -182,7 +243,8 @@ void tenon_observe(WHERE, const char *pointer, u32 size, u32 flags) {
 
 /* Whether the writes to a cell are before the block's last barrier, and so before any of its threads. */
 INLINE int is_settled(const Watch *w, const Page *page, u32 cell) {
-    return !page->planes[OTHER_WRITE] && page->planes[LAST_WRITE] && page->planes[LAST_WRITE][cell].time < w->epoch;
+    if (page->planes[OTHER_WRITE] || page->planes[WEAKER_WRITE]) return 0;
+    return page->planes[LAST_WRITE] && page->planes[LAST_WRITE][cell].time < w->epoch;
 }
 
 /* The same for the commonest accesses, which are weak and of one word.
@@ -206,7 +268,7 @@ INLINE int note_word(WHERE, u64 address, u32 is_shared, u32 writes) {
     if (!(c->checks & (is_shared ? CHECKS_OF_ORDER : CHECK_RACE | CHECK_ASYNC))) return 1;
     const Page *page = &region->pages[offset / PAGE_BYTES];
     if (RARELY(page->fineness)) return 0;
-#pragma GCC unroll 4
+#pragma GCC unroll 5
     for (u32 plane = 0; plane < (writes ? PLANES : FIRST_READ); plane++)
         if (page->planes[plane] && RARELY(!is_plainly_ordered(w, t, page->planes[plane] + cell))) return 0;
     Touch *plane = page->planes[writes ? LAST_WRITE : FIRST_READ];

@@ -76,9 +76,11 @@ void forget_accesses(Block *b, u64 start, u64 size) {
 void begin_checks(Block *b) {
     Watch *w = watch_of(b);
     w->block = 1 + b->ctaid[0] + b->nctaid[0] * (b->ctaid[1] + b->nctaid[1] * b->ctaid[2]);
-    w->first_arrival = w->proxy_time = 0;
+    w->first_arrival = 0;
     const Launch *launch = launch_of(b);
-    for (u32 t = 0; launch->kernel->multiplies && t < b->schedule->threads; t++) w->lanes[t].has_fenced_products = 0;
+    for (u32 t = 0; (launch->kernel->multiplies || w->has_flags) && t < b->schedule->threads; t++)
+        w->lanes[t].product_fences = w->lanes[t].flag.address = 0;
+    w->has_flags = w->has_visitors = 0;
     memset(b->product_times, 0, (u64)b->schedule->threads * launch->kernel->product_registers * sizeof(u32));
     reset_order(b);
     drop_taints(b);
@@ -90,7 +92,7 @@ void begin_checks(Block *b) {
 void end_turn(Block *b, int has_finished) {
     if (!watch_of(b)) return;
     settle_suspects(watch_of(b)->checker);
-    if (has_finished) check_bulk_stores(b);
+    if (has_finished) check_bulk_stores(b), check_visitors(b);
 }
 
 void place_of_block(const Block *b, u32 block, u32 *ctaid) {

@@ -53,9 +53,9 @@ Block *owner_of(Block *b, u64 address) {
 
 int tenon_is_cluster_shared(Block *b, u64 address) { return owner_of(b, address) != NULL; }
 
-void tenon_cluster_arrive(Block *b, u32 t) {
+void tenon_cluster_arrive(Block *b, u32 t, int releases) {
     b->threads[t].cluster_arrivals++;
-    order_cluster_arrival(b, t);
+    order_cluster_arrival(b, t, releases);
 }
 
 /* How many times every thread that has not exited has arrived at the cluster's barrier. */

@@ -55,7 +55,8 @@ enum { ACCESS_WRITE = 4, ACCESS_STRONG = 8, ACCESS_RELEASE = 16, ACCESS_MBARRIER
 /* Only the optional checks tell these apart. An update depends on what was there, and the scope is else the GPU. */
 enum { ACCESS_ACQUIRE = 64, ACCESS_ATOMIC = 128, ACCESS_UPDATE = 256, ACCESS_CTA = 512, ACCESS_CLUSTER = 1024 };
 enum { ACCESS_ASYNC = 2048 };
-enum { ROLE_NONE, ROLE_ALIGNED_BARRIER, ROLE_ATOMIC, ROLE_VOLATILE, ROLE_VOLATILE_DATA };
+/* A ticket is an atomic whose result enters a decision. */
+enum { ROLE_NONE, ROLE_ALIGNED_BARRIER, ROLE_ATOMIC, ROLE_TICKET, ROLE_VOLATILE, ROLE_VOLATILE_DATA };
 enum { ROUND_RN, ROUND_RZ, ROUND_RM, ROUND_RP, ROUND_RNA };
 enum { DIRECTED_ADD, DIRECTED_MUL, DIRECTED_FMA, DIRECTED_DIV, DIRECTED_SQRT };
 enum {
@@ -178,6 +179,8 @@ void tenon_read_global(WHERE, const char *pointer);
 void tenon_write_global(WHERE, const char *pointer);
 void tenon_fence(Block *b, u32 t, u32 flags);
 u32 tenon_product_time(Block *b, u32 t);
+u32 tenon_change_time(Block *b, u32 t);
+void tenon_feed_product(WHERE, u32 time);
 void tenon_use_product(WHERE, u32 time, u32 is_result);
 void tenon_fence_proxy(Block *b, u32 t);
 void tenon_fence_products(Block *b, u32 t);
@@ -194,12 +197,12 @@ u64 tenon_aligned_malloc(WHERE, u64 size, u64 alignment);
 void tenon_free(WHERE, u64 address);
 void tenon_mbarrier_init(Block *b, u64 *barrier, u32 count);
 u64 tenon_mbarrier_update(Block *b, u64 *barrier, u32 arrivals, u32 drop, u32 bytes);
-int tenon_mbarrier_test(Block *b, u32 t, u64 *barrier, u32 parity);
+int tenon_mbarrier_test(Block *b, u32 t, u64 *barrier, u32 parity, int acquires);
 void tenon_issue(WHERE, const Async *operation);
 void tenon_multicast(WHERE, const Async *operation, u32 ranks);
 void tenon_commit(Block *b, u32 t, u32 queue);
-void tenon_await(Block *b, u32 t, u32 queue, u32 newest);
-void tenon_cluster_arrive(Block *b, u32 t);
+void tenon_await(Block *b, u32 t, u32 queue, u32 newest, int reads_only);
+void tenon_cluster_arrive(Block *b, u32 t, int releases);
 void tenon_cancel_cluster(Block *b, u32 *response);
 int tenon_is_cluster_shared(Block *b, u64 address);
 void tenon_fragment(WHERE, u32 *words, u32 count, u64 address, u32 stride, u32 flags, u32 rows, u32 columns,

@@ -24,9 +24,9 @@ u64 tenon_mbarrier_update(Block *b, u64 *barrier, u32 arrivals, u32 drop, u32 by
 }
 
 /* Returns whether the phase of this parity is over. Delayed operations complete only as far as that needs. */
-int tenon_mbarrier_test(Block *b, u32 t, u64 *barrier, u32 parity) {
+int tenon_mbarrier_test(Block *b, u32 t, u64 *barrier, u32 parity, int acquires) {
     while (*barrier >> 63 == parity)
         if (!complete_next(b, barrier)) return 0;
-    order_phase_wait(b, t, barrier);
+    order_phase_wait(b, t, barrier, acquires);
     return 1;
 }

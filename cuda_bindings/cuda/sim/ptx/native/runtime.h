@@ -207,15 +207,15 @@ INTERNAL void order_lanes(Block *b, u32 first, u32 lanes);
 INTERNAL void order_reads(Block *b, u32 first, u32 lanes);
 INTERNAL void order_arrival(Block *b, u32 barrier, u32 warp);
 INTERNAL void order_release(Block *b, u32 barrier, u32 warps);
-INTERNAL void order_cluster_arrival(Block *b, u32 t);
+INTERNAL void order_cluster_arrival(Block *b, u32 t, int releases);
 INTERNAL void order_cluster_wait(Block *b, u32 t);
 INTERNAL void begin_async(WHERE, u32 queue, const u64 *barrier);
 INTERNAL void end_async(Block *b);
 INTERNAL void order_signal(Block *b, u32 t, const u64 *barrier, int covers_copies);
 INTERNAL void order_phase(Block *b, const u64 *barrier);
-INTERNAL void order_phase_wait(Block *b, u32 t, const u64 *barrier);
+INTERNAL void order_phase_wait(Block *b, u32 t, const u64 *barrier, int acquires);
 INTERNAL void order_commit(Block *b, u32 t, u32 queue);
-INTERNAL void order_await(Block *b, u32 t, u32 queue, u32 newest);
+INTERNAL void order_await(Block *b, u32 t, u32 queue, u32 newest, int reads_only);
 void tenon_mark_written(u64 start, u64 size, int written);
 
 /* output.c */

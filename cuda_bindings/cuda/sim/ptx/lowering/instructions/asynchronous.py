@@ -34,13 +34,13 @@ def signalling(b: Builder, barrier: Operand, space: str) -> Fields:
     return {"queue": "QUEUE_MBARRIER", "mbarrier": address}
 
 
-def group_operation(b: Builder, action: str, queue: str) -> None:
+def group_operation(b: Builder, action: str, queue: str, reads_only: bool = False) -> None:
     """Emit commit_group, wait_group or wait_all."""
     newest = b.operands(int(action == "wait_group"))
     if action != "wait_group":
         b.emit(f"tenon_commit(b, t, QUEUE_{queue});")
     if action != "commit_group":
-        b.emit(f"tenon_await(b, t, QUEUE_{queue}, {b.read(newest[0] if newest else 0, 'u32')});")
+        b.emit(f"tenon_await(b, t, QUEUE_{queue}, {b.read(newest[0] if newest else 0, 'u32')}, {reads_only:d});")
 
 
 def direction(b: Builder) -> tuple[str, str]:
@@ -66,8 +66,7 @@ def _copy(b: Builder, opcode: str) -> None:
     b.choice(("async",))
     bulk = b.flag("bulk")
     if action := b.option(("commit_group", "wait_group", "wait_all")):
-        b.flag("read")
-        group_operation(b, action, "BULK" if bulk else "COPIES")
+        group_operation(b, action, "BULK" if bulk else "COPIES", bulk and b.flag("read"))
     elif bulk and b.flag("prefetch"):
         b.choice(("L2",))
         b.address(hinted_operands(b, 2)[0], b.space(("global",)))

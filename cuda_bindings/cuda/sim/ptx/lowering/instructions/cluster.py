@@ -12,10 +12,10 @@ from .registry import translates
 def _barrier(b: Builder, opcode: str) -> None:
     arrives = b.choice(("arrive", "wait")) == "arrive"
     b.flag("aligned")
-    b.ordering("release" if arrives else "acquire", "cluster")
+    ordering = b.ordering("release" if arrives else "acquire", "cluster")
     b.operands(0)
     b.routine.meets_cluster = True
-    b.emit("tenon_cluster_arrive(b, t);" * arrives)
+    b.emit(f"tenon_cluster_arrive(b, t, {ordering.releases:d});" * arrives)
     b.wait("WAIT_STEP" if arrives else "WAIT_CLUSTER")
 
 

@@ -37,7 +37,7 @@ def _memory_barrier(b: Builder, opcode: str) -> None:
         _, address, token, *_ = b.operands(3, 4)
         parity = f"{b.read(token, 'u32')} & 1" if b.flag("parity") else f"{b.read(token, 'b64')} >> 63"
         b.op.polls = True
-        b.emit(f"int over = tenon_mbarrier_test(b, t, (u64 *)p, {parity});")
+        b.emit(f"int over = tenon_mbarrier_test(b, t, (u64 *)p, {parity}, {ordering.order != 'relaxed':d});")
         b.result("pred", "over")
     else:
         address, size = b.operands(2)
