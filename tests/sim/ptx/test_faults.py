@@ -63,6 +63,7 @@ def test_before_null_freed_misaligned_and_straddling(fill):
     array = fill.upload(ints(8))
     address, zero = array.ctypes.data, np.int32(0)
     assert "12 bytes before the device allocation" in fault_of(fill, 1, 8, address, np.int32(-3))
+    assert "Is it a host pointer?" in fault_of(fill, 1, 8, address + (1 << 40), np.int32(0))
     assert "at 0x10, through a null pointer" in fault_of(fill, 1, 1, 0, np.int32(4))
     assert re.match("CUDA_ERROR_MISALIGNED_ADDRESS.*multiple of 4", fault_of(fill, 1, 1, address + 2, zero))
     assert "running past the device allocation of 7 bytes" in fault_of(fill, 1, 2, np.zeros(7, "u1"), zero)

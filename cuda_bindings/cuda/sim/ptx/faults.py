@@ -14,6 +14,8 @@ from .space import AddressSpace
 
 _SPACE_MASK, _SHARED, _LOCAL, _WRITE, _ASYNC = 3, 2, 3, 4, 2048  # as in native/kernel.h
 _NULL_PAGES = 1 << 20
+_FAR = 1 << 24  # more than an overrun is likely to stray
+_HOST_POINTER = "Is it a host pointer? A kernel needs device, managed or pinned memory"
 
 # By kind: the CUresult without its prefix, and a template over the fields of the fault.
 _FAULTS = {
@@ -131,8 +133,10 @@ def _neighbourhood(address: int, size: int, space: AddressSpace) -> str:
     if address < _NULL_PAGES or address > (1 << 64) - _NULL_PAGES:
         return "through a null pointer" + (f" (the nearest is the {near.label} at {near.address:#x})" if near else "")
     if near is None:
-        return "while no memory is allocated"
+        return f"while no memory is allocated. {_HOST_POINTER}"
     named = f"the {'freed ' * near.freed}{near.label} of {near.size} bytes at {near.address:#x}"
+    if not -_FAR < address - near.address < near.size + _FAR:
+        return f"far from any allocation (the nearest is {named}). {_HOST_POINTER}"
     return _beside(address - near.address, size, near.size, named)
 
 
