@@ -186,8 +186,8 @@ class Model:
 
     def spell(self, ctype: CType, declarator: str = "") -> str:
         """Write a type as C, optionally declaring a name."""
-        anonymous = self.records.get(base_name(ctype)) or self.enums.get(base_name(ctype))
-        return spell(ctype, declarator, {anonymous.tag: anonymous.spelling} if anonymous else {})
+        tagged = (self.records.get(name) or self.enums.get(name) for name in names_in(ctype))
+        return spell(ctype, declarator, {item.tag: item.spelling for item in tagged if item})
 
 
 def spell(ctype: CType, declarator: str = "", names: Mapping[str, str] | None = None) -> str:

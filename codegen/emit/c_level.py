@@ -218,12 +218,22 @@ class CLevel:
         records = [record for record in model.records.values() if record not in borrowed]
         for record in records:
             yield self._placed(record.header, [self._opening(record)])
+        # The typedef of an array of structs has to wait for the struct's body.
+        waiting: dict[str, list[tuple[str | None, list[str]]]] = {record.tag: [] for record in records}
         for typedef in model.typedefs.values():
             if self.spell(typedef.type) != typedef.name and typedef not in borrowed:
                 line = f"ctypedef {self.spell(typedef.type, self._named(typedef.name, typedef.header))}"
-                yield (None, [line]) if typedef.is_macro else self._placed(typedef.header, [line])
+                placed = (None, [line]) if typedef.is_macro else self._placed(typedef.header, [line])
+                inner = whole = model.resolve(typedef.type)
+                while isinstance(inner, Array):
+                    inner = model.resolve(inner.element)
+                if inner != whole and isinstance(inner, Named) and inner.name in waiting:
+                    waiting[inner.name].append(placed)
+                else:
+                    yield placed
         for record in records:
             yield self._placed(record.header, self._record(record))
+            yield from waiting[record.tag]
         for constant in model.constants.values():
             if isinstance(constant.value, int) and -(2**31) <= constant.value < 2**31:
                 yield None, [f"cdef enum: {constant.name} = {constant.value}"]

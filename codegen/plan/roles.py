@@ -177,6 +177,8 @@ class _Rules:
             if is_sized:
                 role, option = ("address", "needs") if const else ("out_text", "length")
                 return Role(parameter, role, "followed by its size", {option: size})
+            if const and isinstance(parameter.type, Array) and parameter.type.length:
+                return Role(parameter, "address", "declared length", {"needs": str(parameter.type.length)})
             if const:
                 return Role(parameter, "text", "constant text")
         elif (const or _ADDRESS.fullmatch(name)) and not any("pitch" in p.name.lower() for p in self.parameters):

@@ -88,7 +88,8 @@ class Style:
         """Python's names keep the symbol's version suffix."""
         if self.naming == "c":
             return name
-        return self.names.get(symbol) or identifier(self.lower(symbol.removeprefix(self.prefix)))
+        short = symbol.removeprefix(self.prefix)
+        return self.names.get(symbol) or identifier(self.lower(short if short.isidentifier() else symbol))
 
     def parameter_name(self, name: str) -> str:
         """Name an argument."""

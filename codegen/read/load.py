@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from ..errors import GeneratorError
 from ..library import Library, load_libraries
 from ..model import Enumerator, Model, Named
-from .measure import measure, verify
+from .measure import Refused, measure, verify
 from .older_forms import with_older_forms
 from .parse import parse
 from .preprocess import Source, preprocess
 from .symbols import with_public_names
 from .toolkit import Headers, check_toolkit
+
+T = TypeVar("T")
 
 
 def load_model(headers: Headers, library: Library) -> Model:
@@ -23,11 +26,31 @@ def load_model(headers: Headers, library: Library) -> Model:
 
 
 def _model_of(source: Source, headers: Headers, library: Library) -> Model:
-    parsed = parse(source, library.name, headers.version)
-    model = measure(parsed, source.macros, headers, library)
-    model = with_public_names(model, source.macros, headers, library)
-    verify(model, headers, library)
-    return with_older_forms(_with_later_enumerators(model, library), headers, library)
+    parsed, macros = parse(source, library.name, headers.version), source.macros
+    while True:
+        try:
+            model = with_public_names(measure(parsed, macros, headers, library), macros, headers, library)
+            verify(model, headers, library)
+            return with_older_forms(_with_later_enumerators(model, library), headers, library)
+        except Refused as refused:
+            # What the compiler does not confirm is listed, and stops nothing else.
+            old = parsed.model
+            names = refused.names & {*macros, *old.typedefs, *old.records, *old.functions}
+            if not names:
+                raise
+            reasons = dict.fromkeys(sorted(names), "the compiler does not confirm how it was read")
+            new = replace(
+                old,
+                typedefs=_without(old.typedefs, names),
+                records=_without(old.records, names),
+                functions=_without(old.functions, names),
+                unread={**old.unread, **{name.split()[-1]: reason for name, reason in reasons.items()}},
+            )
+            parsed, macros = replace(parsed, model=new), _without(macros, names)
+
+
+def _without(table: Mapping[str, T], names: set[str]) -> dict[str, T]:
+    return {name: item for name, item in table.items() if name not in names}
 
 
 def _with_later_enumerators(model: Model, library: Library) -> Model:

@@ -13,7 +13,7 @@ from ..errors import GeneratorError
 from ..library import Library
 from ..model import Array, Constant, CType, Field, Model, Named, Pointer, Record, Scalar, Signature, names_in
 from .parse import Parsed
-from .preprocess import Macro, include_lines
+from .preprocess import LITERAL, Macro, include_lines
 from .toolkit import Headers
 
 _TYPE_WORDS = {"sizeof", "void", "char", "short", "int", "long", "signed", "unsigned", "const", "struct", "enum"}
@@ -21,8 +21,17 @@ _ARITHMETIC = (
     *("_Bool", "char", "signed char", "unsigned char", "float", "double"),
     *(f"{sign}{name}" for name in ("short", "int", "long", "long long") for sign in ("", "unsigned ")),
 )
+_LITERALS = re.compile(rf"[-+( ]*(?:(?:\.?\d[\w.+-]*+|{LITERAL.pattern})[) ]*)+")
 # The assembler's data directives, on x86 and on Arm.
 _WIDTHS = {"byte": 1, "value": 2, "short": 2, "hword": 2, "long": 4, "word": 4, "quad": 8, "xword": 8}
+
+
+class Refused(GeneratorError):
+    """The compiler's errors. `names` are the declarations and macros that they are about."""
+
+    def __init__(self, message: str, names: set[str]) -> None:
+        super().__init__(message)
+        self.names = names
 
 
 def measure(parsed: Parsed, macros: Mapping[str, Macro], headers: Headers, library: Library) -> Model:
@@ -30,13 +39,14 @@ def measure(parsed: Parsed, macros: Mapping[str, Macro], headers: Headers, libra
     # The same walk runs twice: once to collect the C expressions, and once with their values.
     questions: dict[str, int] = {}
     _fill(parsed, macros, lambda expression: questions.setdefault(expression, 0))
-    listed = ",\n".join(f"(long long)({expression})" for expression in questions)
-    source = f"{include_lines(library)}const long long tenon_values[] = {{\n{listed}, 1}};\n"
+    listed = "\n".join(f"(long long)({expression})," for expression in questions)
+    source = f"{include_lines(library)}const long long tenon_values[] = {{\n{listed}\n1}};\n"
     # C has no expression for the place of a bit-field, but a struct with only that field set shows it.
     bit_fields = [(r, f.name) for r in parsed.model.records.values() for f in r.fields if f.bits is not None]
     for index, (record, name) in enumerate(bit_fields):
         source += f"const {record.spelling} tenon_bits_{index} = {{.{name} = -1}};\n"
-    assembly = _compile(headers, library, ["-S", "-fno-lto", "-g0", "-o", "-"], source, "cannot evaluate")
+    about = {f"(long long)({name}),": name for name in macros}
+    assembly = _compile(headers, library, ["-S", "-fno-lto", "-g0", "-o", "-"], source, "cannot evaluate", about)
     values = (value for (value,) in struct.iter_unpack("<q", _data(assembly, "tenon_values")))
     model = _fill(parsed, macros, dict(zip(questions, values, strict=False)).__getitem__)
     masks = {
@@ -47,7 +57,9 @@ def measure(parsed: Parsed, macros: Mapping[str, Macro], headers: Headers, libra
         tag: replace(record, fields=tuple(_placed(field, masks.get((tag, field.name))) for field in record.fields))
         for tag, record in model.records.items()
     }
-    return replace(model, records=records)
+    literals = [name for name, macro in macros.items() if _LITERALS.fullmatch(macro.expansion)]
+    unread = {name: "its value is not an integer or plain text" for name in literals if name not in model.constants}
+    return replace(model, records=records, unread={**model.unread, **unread})
 
 
 def _data(assembly: str, label: str) -> bytes:
@@ -68,14 +80,20 @@ def _placed(field: Field, mask: int | None) -> Field:
     return replace(field, offset=offset, size=(bits.stop + 7) // 8, bits=bits)
 
 
-def _compile(headers: Headers, library: Library, options: list[str], source: str, failure: str) -> str:
+def _compile(
+    headers: Headers, library: Library, options: list[str], source: str, failure: str, about: Mapping[str, str]
+) -> str:
+    """`about` gives the name that a line of the source is about."""
     try:
         return headers.run(options, source)
     except BuildError as error:
         errors = [line for line in error.output.splitlines() if "error" in line][:8]
-        raise GeneratorError(
+        lines = dict(enumerate(source.splitlines(), 1))
+        blamed = (lines.get(int(number), "") for number in re.findall(r"<stdin>:(\d+):", error.output))
+        raise Refused(
             "\n".join([f"the compiler {failure} the {library.name} declarations:", *errors])
-            + "\nIf the headers are intact and from one toolkit, the generator must be taught this form."
+            + "\nIf the headers are intact and from one toolkit, the generator must be taught this form.",
+            {about[line] for line in blamed if line in about},
         ) from None
 
 
@@ -156,7 +174,8 @@ def _constants(model: Model, macros: Mapping[str, Macro], value_of: Callable[[st
             value = value_of(name)
             if value_of(f"_Generic({name}, unsigned long: 1, unsigned long long: 1, default: 0)"):
                 value %= 2**64
-            yield Constant(name, value, macro.header, macro.doc)
+            if not value_of(f"_Generic({name}, float: 1, double: 1, long double: 1, default: 0)"):
+                yield Constant(name, value, macro.header, macro.doc)
 
 
 def assertions(model: Model) -> Iterator[tuple[str, str]]:
@@ -183,5 +202,7 @@ def assertions(model: Model) -> Iterator[tuple[str, str]]:
 
 def verify(model: Model, headers: Headers, library: Library) -> None:
     """Fail unless the compiler agrees with every prototype, enumerator, size, offset and alignment."""
-    checks = "".join(f'_Static_assert({condition}, "{about}");\n' for condition, about in assertions(model))
-    _compile(headers, library, ["-fsyntax-only"], include_lines(library) + checks, "disagrees with")
+    checks = {f'_Static_assert({check}, "{about}");': about.partition(".")[0] for check, about in assertions(model)}
+    source = include_lines(library) + "".join(f"{line}\n" for line in checks)
+    # The model has no volatile, which changes neither a layout nor a call.
+    _compile(headers, library, ["-fsyntax-only", "-Dvolatile="], source, "disagrees with", checks)

@@ -28,14 +28,16 @@ from ..model import (
     Signature,
     Typedef,
     base_name,
+    is_const,
+    pointee,
 )
-from .preprocess import COMMENT, Declaration, Source, declared_name, member_docs, without_attributes
+from .preprocess import COMMENT, LITERAL, Declaration, Source, declared_name, member_docs, without_attributes
 
 # pyclibrary turns packrat caching on for the whole process, which doubles its time on short inputs.
 pyparsing.ParserElement.disable_memoization()
 
 _ANONYMOUS = re.compile(r"\w+ anon_(struct|union|enum)\d+")
-_UNPARSED_WORDS = re.compile(r"\b(extern|static|__inline__|__inline|inline|__restrict__|restrict|__extension__)\b")
+_UNPARSED_WORDS = re.compile(r"\b(extern|static|register|(__)?(inline|restrict)(__)?|__extension__|_Noreturn)\b")
 # Marks the functions whose names start with "__", which are not bound.
 _PRIVATE_PREFIX = "private_name_"
 _BIT_FIELD_PREFIX = "bit_field_"
@@ -117,7 +119,25 @@ def parse(source: Source, library: str, version: int) -> Parsed:
                 unread[name] = f"its declaration in {declaration.header} cannot be read: {reason}"
     records, enums = builder.name_anonymous_types()
     model = Model(library, version, builder.typedefs, records, enums, builder.functions)
-    return Parsed(replace(model, borrowed=source.borrowed, unread=unread), tuple(builder.bounds))
+    functions = {name: _with_plain_arrays(function, model) for name, function in model.functions.items()}
+    return Parsed(replace(model, functions=functions, borrowed=source.borrowed, unread=unread), tuple(builder.bounds))
+
+
+def _with_plain_arrays(function: Function, model: Model) -> Function:
+    """Write out each parameter that is an array behind a typedef. It looks like a value, but C passes a pointer."""
+    parameters = []
+    for parameter in function.signature.parameters:
+        ctype = model.resolve(parameter.type)
+        if isinstance(ctype, Array) and is_const(parameter.type) and isinstance(ctype.element, Named | Pointer):
+            ctype = replace(ctype, element=replace(ctype.element, const=True))
+        parameters.append(replace(parameter, type=ctype) if isinstance(ctype, Array) else parameter)
+    return replace(function, signature=replace(function.signature, parameters=tuple(parameters)))
+
+
+def _without_parentheses(text: str) -> str:
+    while (shorter := re.sub(r"\([^()]*\)", "", text)) != text:
+        text = shorter
+    return text
 
 
 class _Builder:
@@ -149,24 +169,32 @@ class _Builder:
                 self.enums[tag] = Enum(tag, tag, members, header, doc)
             elif kind == "functions" and not name.startswith(_PRIVATE_PREFIX):
                 signature = _convert(value)
-                if not isinstance(signature, Signature):
+                if not isinstance(signature, Signature) or isinstance(pointee(signature.result), Array | Signature):
                     raise ValueError("it is not a plain prototype")
+                if f"struct {name}" in self.records:
+                    raise ValueError("a struct has the same name")
                 self.functions.setdefault(name, Function(name, name, name, signature, header, doc, declaration.inline))
             elif kind == "variables":
                 raise ValueError("it is a global variable")
 
     def _simplified(self, text: str) -> str:
         """Take out what pyclibrary gets wrong: attributes, enum initialisers, bit widths and computed array bounds."""
-        text = _UNPARSED_WORDS.sub(" ", without_attributes(COMMENT.sub(" ", text)))
+        text = _UNPARSED_WORDS.sub(" ", without_attributes(LITERAL.sub("0", COMMENT.sub(" ", text))))
         text = re.sub(r"\b__(?=\w+\s*\()", _PRIVATE_PREFIX, text)
         if "..." in text:
             raise ValueError("it takes a variable number of arguments")
-        text = re.sub(r"=[^,}]*", "", text)
+        text = re.sub(r"\benum\b[\w\s]*\{[^}]*", lambda body: _without_parentheses(body[0]), text)
+        text = re.sub(r"=[^,}]*|(?<=[{;])\s*;", "", text)
         text = _UNNAMED_BIT_FIELD.sub("", text)
         text = re.sub(r"(\w+)\s*:[^,;]+", rf"{_BIT_FIELD_PREFIX}\1", text)
         return " ".join(re.sub(r"\[([^\]]+)\]", self._bound, text).split())
 
     def _bound(self, match: re.Match[str]) -> str:
+        # The length of an array parameter can be left open, or be another parameter.
+        parameters = set(re.findall(r"[\w*]\s*\b(\w+)\s*[,)]", re.sub(r"\[[^\]]*\]", "", match.string)))
+        words = set(re.findall(r"\w+", match[1])) - {"const"}
+        if not words or ("{" not in match.string and words & parameters):
+            return "[]"
         if re.fullmatch(r"\s*[1-9]\d*\s*", match[1]):
             return match[0]
         self.bounds.append(match[1])
@@ -193,7 +221,9 @@ class _Builder:
             for field in record.fields:
                 tag = base_name(field.type)
                 if _ANONYMOUS.fullmatch(tag) and tag not in spellings:
-                    item = "" if isinstance(field.type, Named) else "[0]"
+                    item, inner = "", field.type
+                    while target := pointee(inner):
+                        item, inner = f"{item}[0]", target
                     parent = spellings.get(record.tag, record.tag)
                     spellings[tag] = f"__typeof__((({parent} *)0)->{field.name}{item})"
                     nested.add(tag)

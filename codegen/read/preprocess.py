@@ -16,8 +16,9 @@ from .toolkit import Headers, require_whole
 
 PER_THREAD = "CUDA_API_PER_THREAD_DEFAULT_STREAM"
 
+LITERAL = re.compile(r"""\"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""")
 _TOKEN = re.compile(
-    r'(?P<comment>/\*.*?\*/|//[^\n]*)|(?P<directive>^\#[^\n]*)|"(?:\\.|[^"\\\n])*"|[{};]|[^/"{};\n]+|.',
+    rf"""(?P<comment>/\*.*?\*/|//[^\n]*)|(?P<directive>^\#[^\n]*)|{LITERAL.pattern}|[{{}};]|[^/"'{{}};\n]+|.""",
     re.DOTALL | re.MULTILINE,
 )
 _LINE_MARKER = re.compile(r'# \d+ "((?:\\.|[^"\\])*)"')
@@ -52,8 +53,9 @@ class Source:
 
 def include_lines(library: Library, extra_headers: Sequence[str] = ()) -> str:
     """Return C text that includes the library's headers."""
+    # cudaProfilerTypedefs.h includes cudaProfiler.h, which comes in another wheel.
     return "".join(
-        f"#if __has_include(<{name}>)\n#include <{name}>\n#endif\n"
+        f"#if __has_include(<{name}>) && __has_include(<{name.replace('Typedefs', '')}>)\n#include <{name}>\n#endif\n"
         if name in library.optional_headers
         else f"#include <{name}>\n"
         for name in (*library.headers, *extra_headers)
@@ -130,7 +132,7 @@ def _without_unused(declarations: Sequence[Declaration], borrowed: Mapping[str, 
 
 def without_attributes(text: str) -> str:
     """Take out what only the compiler needs to know: packing, alignment, visibility and the like."""
-    while start := re.search(r"\b(__attribute__|_Alignas|__asm__)\s*\(", text):
+    while start := re.search(r"\b(__attribute__|_Alignas|__asm__|_Static_assert)\s*\(", text):
         depth, end = 1, start.end()
         while depth and end < len(text):
             depth += (text[end] == "(") - (text[end] == ")")
@@ -220,7 +222,7 @@ def _split(tokens: Iterable[tuple[Path | None, str | None, str]]) -> tuple[list[
             pieces.append(piece)
             depth += (piece == "{") - (piece == "}")
             if depth == 0 and piece in ";}" and (declaration := _if_complete("".join(pieces), file, doc)):
-                if declaration.text != ";":
+                if not declaration.text.startswith((";", "_Static_assert")):
                     declarations.append(declaration)
                 pieces, doc = [], ""
     if pieces:

@@ -38,6 +38,18 @@ typedef struct { unsigned version; int fan; /**< [in] Which one */ int speed; } 
 typedef struct __attribute__((packed, aligned(2))) { char tag; int small : 3, : 2; unsigned wide : 20; double x; } toyBits;
 extern int toyGlobal;
 static inline int __attribute__((unused)) toyHelper(int x) { return x; }
+_Static_assert(sizeof(int) == 4, "int");
+#define TOY_DATE 2024-01-08
+#define TOY_RATE 1e-3
+#define TOY_LARGER(a, b) ((a) > (b) ? (a) : (b))
+typedef enum { TOY_COMMA = ',', TOY_MOST = TOY_LARGER(1, 2) } toyMark;
+typedef float toyVector __attribute__((vector_size(16)));
+typedef struct { volatile int flag; struct { int cell; } grid[2][3]; } toyBoard, toyPair[2];
+typedef char toyKey[16];
+static inline toyStatus toyCheck(char c) { return (toyStatus){c == '}' || c == '"'}; }
+toyStatus toyOpen(const toyKey key, toyBoard *board, toyMark mark);
+toyStatus toySpin(toyVector axis);
+void (*toyHandler(void))(int);
 toyStatus toyPrint(const char *format, ...);
 toyStatus toyLog(FILE *file);
 toyStatus toyRun(nvvmProgram program, const toyBits *bits);
@@ -62,6 +74,8 @@ DOUBTFUL = {
     "toyPoke(int *thing)": "nothing says that it is one output",
     "toyAdd(const float *alpha)": "nothing says that it is one output",
     "toyGetSpeed(toyQuestion *question)": "its field `fan` is an input",
+    "toyGetBoard(toyPair board)": "it is declared as one",
+    "toyGetCell(int n, int cell[n])": "it is declared as one",
     "toyGetRow(int **row)": "nothing says how many items",
 }
 
@@ -106,8 +120,10 @@ def test_a_doubtful_pointer_is_not_guessed(report, declaration):
 def test_the_report_says_what_decided_each_pointer(report):
     assert [line for line in report if "unbound" not in line] == [
         "toy.annotated() -> list[float]  # count: list_count (annotation); values: queried_list (annotation)",
+        "toy.check(c) -> None",
         "toy.helper(x) -> int",
         "toy.measure(fan) -> int  # speed: out (marked as output)",
+        "toy.open(key, board, mark) -> None  # key: address (declared length); board: in_place (one struct)",
         "toy.run(program, bits) -> None  # bits: in_place (one struct)",
         "toy.scale(factors, num_factors) -> None  # factors: list (count of its name)",
         "toy.weigh() -> float  # weight: out (described as output)",
@@ -119,12 +135,19 @@ def test_what_cannot_be_read_is_listed_and_stops_nothing(report):
     assert "global variable" in reasons["toyGlobal"]
     assert "variable number of arguments" in reasons["toyPrint"]
     assert "`FILE *file`" in reasons["toyLog"]
+    assert "not an integer" in reasons["TOY_RATE"]
+    assert {"TOY_DATE", "toyVector", "toySpin", "toyHandler"} <= reasons.keys()
 
 
 def test_another_librarys_header_is_not_bound_again(out):
     declarations = (out / "cuda/bindings/cytoy.pxd").read_text()
     assert "from cuda.bindings.cynvvm cimport nvvmProgram\n" in declarations
     assert "nvvmVersion" not in declarations + (out / "cuda/bindings/toy.pyi").read_text()
+
+
+def test_an_array_type_follows_the_body_of_its_struct(out):
+    declarations = (out / "cuda/bindings/cytoy.pxd").read_text()
+    assert declarations.index("int flag") < declarations.index("toyPair[2]")
 
 
 def test_bit_fields_and_packing_are_measured(out):

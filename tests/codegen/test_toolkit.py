@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from codegen.library import load_libraries
+from codegen.read.symbols import internal_declarations
 from codegen.read.toolkit import check_toolkit
 from cuda.bindings import driver
 from support.headers import edit, set_version, snapshot
@@ -83,6 +84,14 @@ def test_every_other_header_is_optional(root, codegen, tmp_path):
         assert re.search(f"warning: {module.removeprefix('cy').removeprefix('_v2/')} is left out.*{wheel}", output)
         with pytest.raises(ModuleNotFoundError, match=f"was left out of this build: .* was not found.*{wheel}"):
             runpy.run_path(tmp_path / f"out/cuda/bindings/{module}.py")
+
+
+def test_typedefs_are_not_read_without_the_header_that_they_include(root):
+    """GCC 12 overlooks a missing file that __has_include has asked about, which is a bug of its own."""
+    (root / "include/cudaProfiler.h").unlink()
+    (library,) = load_libraries(["driver"])
+    declarations = internal_declarations(check_toolkit([root], [library]), library)
+    assert ("PFN_cuInit" in declarations, "PFN_cuProfilerStart" in declarations) == (True, False)
 
 
 @pytest.mark.parametrize("header", ["cuda.h", "nvvm.h", "driver_types.h", "crt/host_defines.h"])
