@@ -358,6 +358,7 @@ class OutBytes(Parameter):
 class Filled(Typed):
     length: Length
     passes_null: bool = field(default=False, kw_only=True)
+    null_status: int = field(default=0, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from .members import Decision, FunctionPlan
 from .requests import RequestPlanner
 from .roles import REFERENCES, Role, Unexplained, roles_of
 
+_MOST_PARAMETERS = 32  # the core has room for no more
+
 
 def plan_function(
     function: Function, conversions: Conversions, name: str, variant: Table | None = None
@@ -47,6 +49,8 @@ class _Planner:
             result = Parameter("result", Pointer(self.function.signature.result))
             is_text = is_named(pointee(self.function.signature.result), "char") and self.style.text == "str"
             parameters.append(self._out("result", Role(result, "out", "", {"form": "str"} if is_text else {})))
+        if len(parameters) + len(self.in_requests) > _MOST_PARAMETERS:
+            raise Unexplained(f"it has more than {_MOST_PARAMETERS} parameters")
         raises = self.style.errors == "raised"
         return FunctionPlan(
             name,
@@ -54,7 +58,7 @@ class _Planner:
             self.function,
             (*parameters, *self.in_requests),
             c_result,
-            status=None if raises or self.function.inline else self.types.status_enums()[0],
+            status=None if raises or (self.function.inline and c_result != "status") else self.types.status_enums()[0],
             error=d.Reference(self.style.error) if raises else None,
             decisions=tuple(
                 Decision(role.parameter.name, role.name, role.source)
@@ -226,7 +230,9 @@ class _Planner:
         if self.style.implicit_sizes:
             return d.OutBytes(name, self._length(role))
         kind, since = d.Address(written=True, accepts_bytes=self.style.naming == "c"), self.library.passes_null_since
-        return d.Filled(name, kind, self._length(role), passes_null=since is not None and self.model.version >= since)
+        passes_null = since is not None and self.model.version >= since
+        null_status = self.types.constant(role.options.get("null_status", "0"))
+        return d.Filled(name, kind, self._length(role), passes_null=passes_null, null_status=null_status)
 
     def _address(self, name: str, role: Role) -> d.Parameter:
         options = role.options

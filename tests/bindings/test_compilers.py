@@ -124,12 +124,14 @@ def test_the_libraries_answer_for_a_missing_buffer():
         pytest.raises(nvvm.nvvmError, match="INVALID_INPUT"),
         pytest.raises(nvjitlink.nvJitLinkError, match="NULL_INPUT"),
     )
-    if v2.version() < (13, 0):  # whose NVVM would crash
-        refusals = [pytest.raises(ValueError, match="bytes are needed") for _ in refusals]
+    if v2.version() < (13, 0):
+        refusals = refusals[0], pytest.raises(ValueError, match="bytes are needed")
     with refusals[0]:
         nvvm.get_program_log(program, None)
     with refusals[1]:
         nvjitlink.get_linked_cubin(handle, None)
+    with pytest.raises(ValueError, match=r"'cubin': \d+ is too small for an address"):
+        nvjitlink.get_linked_cubin(handle, nvjitlink.get_linked_cubin_size(handle))
     nvvm.destroy_program(program)
     nvjitlink.destroy(handle)
 

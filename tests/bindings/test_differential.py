@@ -49,6 +49,8 @@ REFUSALS = {
     "Text that continues after a NUL": r"has a NUL at byte",
     "A handle of an unrelated type": r"an integer or None, not",
     "an array of objects as a destination": r"holds Python objects",
+    "``None`` as the buffer for NVVM's result": r"^ERROR_INVALID_INPUT",
+    "An array of floats for one of integers": r"holds floats",
     "A small float or an enum member as an address": r"or None, not (float|CU\w+)$",
     "A float, text or an array as the address of a struct": r"expected (a list or tuple of )?[A-Z_]\w+, not (float|complex|bool|bytes|str|ndarray)",
     "A buffer whose items have another size": r"expected items of \d+ bytes",

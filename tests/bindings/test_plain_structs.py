@@ -154,3 +154,30 @@ def test_a_numpy_float_is_not_taken_for_a_struct_or_a_longer_array():
         nvml.device_discover_gpus(np.float32(2.5))
     with pytest.raises(ValueError, match="4 items are needed, but the list has 1"):
         driver.tex_ref_set_border_color(2, np.float32(2.5))
+
+
+def test_fields_can_be_chosen_by_a_list_and_a_list_holds_single_structs():
+    items = nvml.ProcessInfo(2, pid=[5, 6])
+    assert items[["pid"]].tolist() == [(5,), (6,)]
+    with pytest.raises(ValueError, match="each be one struct"):
+        items[:] = [nvml.ProcessInfo(2), nvml.ProcessInfo(2)]
+    with pytest.raises(ValueError, match="cannot have"):
+        nvml.ProcessInfo.from_ptr(items.ptr, 2**62)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("nvml.Memory.from_buffer(np.array([None] * 3))", "holds Python objects"),
+        ("driver.graphics_map_resources(1, np.array([7], object), 0)", "holds Python objects"),
+        ("driver.graphics_map_resources(1, np.array([7.0]), 0)", "holds floats"),
+        ("nvml.device_get_handle_by_uuid(1)", "'uuid': 1 is too small for an address"),
+        ("nvml.device_get_field_values(0, None)", "argument 'values'"),
+        ("driver.pointer_get_attributes(2**40, 0)", "argument 'attributes'"),
+        ("driver.pointer_get_attribute(999, 0)", "argument 'attribute'"),
+    ],
+)
+def test_a_mistake_is_refused_under_the_callers_name_for_it(mistake, message):
+    driver = pytest.importorskip("cuda.bindings._v2.driver")
+    with pytest.raises((TypeError, ValueError), match=message):
+        eval(mistake, {"np": np, "nvml": nvml, "driver": driver})

@@ -80,7 +80,8 @@ cdef class InList(Retained):
             return 0
         if self.accepts_address and PyLong_CheckExact(value):
             call.outputs[self.index].integer = UNKNOWN_LENGTH
-            return POINTER_BITS.put_int(<char*>&call.slots[self.index], value)
+            POINTER_BITS.put_int(<char*>&call.slots[self.index], value)
+            return require_not_low(call.slots[self.index].pointer)
         cdef tuple given = self.items_of(value)
         cdef Storage items = store_items(self.kind, given)
         items.source = given
@@ -152,6 +153,7 @@ cdef class LengthOf(Parameter):
 
     cdef int convert(self, Call* call, value) except -1:
         cdef InList listed = self.listed
+        call.blamed = <PyObject*>listed  # the caller knows nothing of the count
         self.kind.store(<char*>&call.slots[self.index], listed.length_of(listed.argument(call)))
         return 0
 
@@ -277,12 +279,13 @@ cdef class Filled(Measured):
     """The caller's buffer, for a result whose size only the library knows."""
 
     cdef bint passes_null  # the library refuses a missing buffer by itself
+    cdef int null_status  # or else we do, with this status if there is one
 
-    def __init__(self, str name, kind, length, *, bint passes_null=False):
+    def __init__(self, str name, kind, length, *, bint passes_null=False, int null_status=0):
         self.name = name
         self.kind = kind_of(kind)
         self.length = length
-        self.passes_null = passes_null
+        self.passes_null, self.null_status = passes_null, null_status
         self.takes = True
 
     cdef int convert(self, Call* call, value) except -1:
@@ -299,9 +302,11 @@ cdef class Filled(Measured):
     cdef int prepare(self, Call* call) except -1:
         cdef Pointee pointee = pointee_of(call, self.index)
         if pointee is None and (call.slots[self.index].pointer != NULL or self.passes_null):
-            return 0
+            return require_not_low(call.slots[self.index].pointer)
         needed, length = self.measure(call), 0 if pointee is None else pointee.length
-        if needed > length:
+        if pointee is None and self.null_status:
+            call.status = self.null_status
+        elif needed > length:
             error = MissingBufferError if pointee is None else LengthError
             raise error(f"{needed} bytes are needed ({self.length.__name__}), but the buffer has {length}")
         return 0

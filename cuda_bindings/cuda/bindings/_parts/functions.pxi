@@ -157,7 +157,7 @@ cdef Step step_for(Parameter parameter) except *:
         elif isinstance(parameter.kind, (Text, TextOrAddress)):
             step.shortcut = TEXT
             if isinstance(parameter.kind, TextOrAddress):
-                step.quick = ADDRESS.quick
+                step.quick = Quick(LOWEST_ADDRESS, INT64_MAX, False, NULL, sizeof(void*))
         elif type(parameter.kind) is Address:
             step.shortcut = DESTINATION_BUFFER if (<Address>parameter.kind).written else SOURCE_BUFFER
     elif type(parameter) in (InPlace, ByValue) and isinstance(parameter.kind, StructKind):

@@ -59,9 +59,9 @@ cdef bint is_array_class(Kind kind) except -1:
     return isinstance(kind, StructKind) and issubclass((<StructKind>kind).cls, PlainArray)
 
 
-cdef Buffer hold_items(Kind item, value):
+cdef Buffer hold_items(Kind item, value, int flags=0):
     """Hold a buffer whose items have the right size, or that is raw bytes. Its length is then in items."""
-    cdef Buffer held = hold_buffer(value)
+    cdef Buffer held = hold_buffer(value, flags)
     if held.view.itemsize not in (1, item.size):
         raise TypeError(f"expected items of {item.size} bytes, but the buffer's have {held.view.itemsize}")
     held.length //= item.size
@@ -194,7 +194,9 @@ cdef class TextOrAddress(Kind):
 
     cdef Pointee store(self, char* where, value):
         if value is None or PyLong_Check(value):
-            return ADDRESS.store(where, value)
+            ADDRESS.store(where, value)
+            require_not_low((<void**>where)[0])
+            return None
         cdef Pointee pointee
         if PyObject_CheckBuffer(value) and not isinstance(value, (str, bytes, bytearray)):
             pointee = hold_buffer(value)

@@ -126,7 +126,12 @@ cdef class InArray(InList):
             if self.written and value is not None and not isinstance(self.kind, StructKind):
                 raise TypeError(f"expected a writable buffer or its address, not {type_name(value)}")
             return InList.convert(self, call, value)
-        held = hold_items(self.kind, value)
+        # NumPy is slow to give the format of records, and only small items can be numbers or objects.
+        held = hold_items(self.kind, value, PyBUF_FORMAT if self.kind.size <= 8 else 0)
+        cdef const char* layout = held.view.format
+        require_no_objects(layout)
+        if layout != NULL and layout[0] in b"efd" and not (self.written or isinstance(self.kind, Real)):
+            raise WrongTypeError(f"the items must each be {self.kind.describe()}, but the buffer holds floats")
         if self.written and held.view.readonly:
             raise ReadOnlyError(f"the destination is a read-only {type_name(value)}: pass a bytearray or an array")
         hold(call, self.index, held)
@@ -421,6 +426,7 @@ cdef class CountOrItems(Parameter):
         call.slots[self.index].pointer = &call.outputs[self.index]
         if asked not in self.counted_by:
             if asked not in self.counted_by.values():
+                call.blamed = <PyObject*>self.selector
                 raise ValueError(f"no type is known for the attribute {asked}")
             return 0
         selector.integer = self.counted_by[asked]

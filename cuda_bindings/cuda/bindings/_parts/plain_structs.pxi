@@ -76,6 +76,8 @@ cdef class PlainField:
 cdef object as_records(value):
     """Give NumPy the content of structs, and not their addresses."""
     if isinstance(value, (list, tuple)) and value and isinstance(value[0], PlainStruct):
+        if not all([isinstance(item, PlainStruct) and (<PlainStruct>item).more == 0 for item in value]):
+            raise WrongTypeError("the items must each be one struct")
         return [item._data[0] for item in value]
     return value._data if isinstance(value, PlainStruct) else value
 
@@ -94,6 +96,13 @@ cdef PlainStruct plain_view(cls, char* address, Py_ssize_t count, bint readonly,
         made.storage.source = owner
     made.more, made.readonly = count - 1, readonly
     return <PlainStruct>made.ready()
+
+
+cdef PlainStruct view_of_buffer(cls, Buffer held):
+    cdef Py_ssize_t size = kind_for(cls).size
+    if held.length % size or (held.length != size and not issubclass(cls, PlainArray)):
+        raise LengthError(f"a {cls.__name__} has {size} bytes, but the buffer has {held.length}")
+    return plain_view(cls, held.pointer, held.length // size, held.view.readonly, held)
 
 
 @cython.no_gc
@@ -163,11 +172,9 @@ cdef class PlainStruct(Struct):
     @classmethod
     def from_buffer(cls, buffer):
         """View a buffer of exactly the struct's size or, for an array class, of any multiple of it."""
-        cdef Buffer held = hold_buffer(buffer)
-        cdef Py_ssize_t size = kind_for(cls).size
-        if held.length % size or (held.length != size and not issubclass(cls, PlainArray)):
-            raise LengthError(f"a {cls.__name__} has {size} bytes, but the buffer has {held.length}")
-        return plain_view(cls, held.pointer, held.length // size, held.view.readonly, held)
+        cdef Buffer held = hold_buffer(buffer, 0 if isinstance(buffer, PlainStruct) else PyBUF_FORMAT)
+        require_no_objects(held.view.format)
+        return view_of_buffer(cls, held)
 
     @classmethod
     def from_data(cls, data):
@@ -178,7 +185,7 @@ cdef class PlainStruct(Struct):
             raise WrongTypeError(f"expected a NumPy array, not {type_name(data)}")
         if data.dtype != dtype_of(cls) or (data.ndim != 1 and issubclass(cls, PlainArray)):
             raise ValueError(f"expected a one-dimensional NumPy array of dtype {dtype_of(cls)}")
-        return cls.from_buffer(data)
+        return view_of_buffer(cls, hold_buffer(data))
 
 
 @cython.no_gc
@@ -207,7 +214,7 @@ cdef class PlainArray(PlainStruct):
         cdef Py_ssize_t index
         if not PyIndex_Check(key) or has_length(key):
             found = self._data[key]
-            if isinstance(key, str) or not found.shape:
+            if not found.shape or found.dtype != dtype_of(type(self)):  # a record, or some of the fields
                 return found
             if found.flags.c_contiguous:
                 return self.from_data(found)
@@ -241,9 +248,10 @@ cdef class PlainArray(PlainStruct):
     @classmethod
     def from_ptr(cls, ptr, size=1, readonly=False, owner=None):
         """View `size` structs at an address, while keeping `owner` alive."""
-        if size < 0:
-            raise ValueError(f"an array cannot have {size} items")
-        return plain_view(cls, foreign_address(ptr), PyNumber_Index(size), readonly, owner)
+        count = as_integer(size)
+        if not 0 <= count * kind_for(cls).size <= PY_SSIZE_T_MAX:
+            raise ValueError(f"an array cannot have {count} items")
+        return plain_view(cls, foreign_address(ptr), count, readonly, owner)
 
 
 @cython.no_gc

@@ -7,6 +7,13 @@ cdef inline bint may_hold_objects(const char* layout) noexcept:
     return layout[0] != 0
 
 
+cdef inline int require_no_objects(const char* layout) except -1:
+    # Field names stand between colons.
+    if layout != NULL and may_hold_objects(layout) and b"O" in b"".join((<bytes>layout).split(b":")[::2]):
+        raise WrongTypeError("the array holds Python objects: use an array of numbers")
+    return 0
+
+
 cdef int put_address(char* where, number) except -1:
     try:
         return POINTER_BITS.put_int(where, number)
@@ -65,10 +72,7 @@ cdef class Address(Kind):
         return self.require_writable(hold_buffer(value, PyBUF_FORMAT))
 
     cdef Buffer require_writable(self, Buffer pointee):
-        cdef const char* layout = pointee.view.format
-        # Field names stand between colons.
-        if layout != NULL and may_hold_objects(layout) and b"O" in b"".join((<bytes>layout).split(b":")[::2]):
-            raise TypeError("the destination holds Python objects: use an array of numbers")
+        require_no_objects(pointee.view.format)
         if not pointee.view.readonly:
             return pointee
         value = <object>pointee.view.obj

@@ -12,15 +12,17 @@ cdef class Selected(Retained):
         return Retained.link(self, function)
 
     @cython.final
-    cdef Kind kind_for(self, member):
+    cdef Kind kind_for(self, Call* call, member):
         if member is self.last_member and self.last_kind is not None:
             return self.last_kind
         cdef Kind selector = (<Parameter>self.selector).kind
-        if not selector.is_item(member) and not is_member_of_any_enum(member):
-            raise TypeError(f"its type is chosen by {selector.describe()}, not by {type_name(member)}")
-        declared = self.kinds.get(member)
+        cdef bint is_member = selector.is_item(member) or is_member_of_any_enum(member)
+        declared = self.kinds.get(member) if is_member else None
         if declared is None:
-            raise TypeError(f"no type is known for {member!r}")
+            call.blamed = <PyObject*>self.selector
+            if not is_member:
+                raise TypeError(f"expected {selector.describe()}, not {type_name(member)}")
+            raise TypeError(f"no type is known for the value of {member!r}")
         cdef Kind kind = kind_of(declared)
         if HAS_GIL:
             self.last_member, self.last_kind = member, kind
@@ -76,7 +78,7 @@ cdef class SelectedOut(Selected):
         return any([kind_of(declared).can_own() for declared in self.kinds.values()])
 
     cdef int prepare(self, Call* call) except -1:
-        cdef Kind kind = self.kind_for((<Parameter>self.selector).argument(call))
+        cdef Kind kind = self.kind_for(call, (<Parameter>self.selector).argument(call))
         cdef Py_ssize_t size = kind.size
         if self.size is not None:
             size = (<Parameter>self.size).number(call)
@@ -112,7 +114,7 @@ cdef class SelectedIn(Selected):
         self.takes = True
 
     cdef int prepare(self, Call* call) except -1:
-        cdef Kind kind = self.kind_for((<Parameter>self.selector).argument(call))
+        cdef Kind kind = self.kind_for(call, (<Parameter>self.selector).argument(call))
         cdef Storage storage = value_storage(kind, kind.size)
         kind.assign(storage, storage.pointer, self.argument(call), None)
         if isinstance(kind, FixedBytes):
@@ -168,7 +170,7 @@ cdef class SelectedOutList(Selected):
         sizes = None if self.sizes is None else (<InList?>self.sizes).passed(call)
         pointers.source = []
         for i, member in enumerate(members):
-            kind = self.kind_for(member)
+            kind = self.kind_for(call, member)
             storage = value_storage(kind, kind.size if sizes is None else int(sizes[i]))
             (<char**>pointers.pointer)[i] = storage.pointer
             pointers.source.append(storage)
@@ -208,7 +210,7 @@ cdef class OptionValues(Selected):
         cdef uintptr_t* words = <uintptr_t*>slots.pointer
         for i in range(len(options)):
             try:
-                self.kind_for(options[i]).assign(slots, <char*>&words[i], values[i], None)
+                self.kind_for(call, options[i]).assign(slots, <char*>&words[i], values[i], None)
             except Exception as error:
                 name_the_place(error, f"the value of {options[i].name}")
                 raise
