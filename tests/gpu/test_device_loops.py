@@ -11,7 +11,7 @@ import pytest
 
 from cuda import gpu
 from cuda.bindings import driver
-from support.gpu import Foreign
+from support.gpu import Foreign, in_new_process
 
 SOURCE = """
 __global__ void add(int* total, int amount) { *total += amount; }
@@ -249,3 +249,24 @@ def test_our_work_joins_another_librarys_capture_and_lasts_as_long_as_its_graph(
             break
         time.sleep(0.005)
     assert alive() is None
+
+
+@in_new_process(CUDA_SIM_STRICT="1", CUDA_SIM_CHECK="streams")
+def test_arrays_are_ready_before_another_library_launches_its_graph():
+    from cuda.bindings import driver
+
+    for flags in driver.CUstream_flags:
+        with gpu.Device(0):
+            raw = gpu.check(driver.cuStreamCreate(flags))
+        with gpu.capture() as inner:
+            made_inside = gpu.alloc(1, "i4", fill=3)
+        made_on_a_stream = gpu.alloc(1, "i4", fill=5, stream=gpu.Stream(non_blocking=True))
+        made_by_default = gpu.alloc(1, "i4", fill=7)
+        gpu.check(driver.cuStreamBeginCapture(raw, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
+        with gpu.as_stream(raw):
+            inner.launch()
+            copies = [each.copy() for each in (made_inside, made_on_a_stream, made_by_default)]
+        graph = gpu.check(driver.cuStreamEndCapture(raw))
+        gpu.check(driver.cuGraphLaunch(gpu.check(driver.cuGraphInstantiate(graph, 0)), raw))
+        gpu.check(driver.cuStreamSynchronize(raw))
+        assert [each.item() for each in copies] == [3, 5, 7]

@@ -18,6 +18,8 @@ cdef class Resource(Release):
         capture = stream.capture()
         if capture is not None:
             capture.hold(self)
+            if capture.is_foreign:
+                self.admit(stream)
         elif self.last_user is not stream:
             self.add_user(stream)
         return None
@@ -44,7 +46,7 @@ cdef class Resource(Release):
         return 0
 
     cdef int admit(self, StreamState stream) except -1:
-        """Prepare for a stream's first use."""
+        """Prepare for a stream's first use, or for a use in another library's capture."""
         return 0
 
     cdef list markers(self, StreamState except_for):

@@ -44,6 +44,9 @@ cdef class Recording(Resource):
         capture.has_priorities |= self.has_priorities
         for needed in self.owner:
             capture.hold(needed)
+        if capture.is_foreign:
+            for resource in self.resources:
+                (<Resource>resource).admit(stream)
         capture.hold(self.keeper)
         point = capture_point(stream)
         with self.context.current():

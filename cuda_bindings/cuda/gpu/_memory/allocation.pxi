@@ -17,6 +17,8 @@ cdef class Memory(Resource):
 
     cdef int admit(self, StreamState stream) except -1:
         if self.ready is not None and stream is not self.ready_on:
+            if stream.capture() is not None:
+                return await_first_contents(self)
             marker = self.ready_on.marker_at(self.ready)
             if marker is not None:
                 stream.wait(marker)
@@ -66,6 +68,32 @@ cdef class Memory(Resource):
     cdef bint is_reachable_from(self, ContextState context) except -1:
         """Return whether kernels in `context` can address this memory."""
         return self.kind != DEVICE or self.context.memory_id == context.memory_id or self.context.id in context.peers
+
+
+cdef int await_first_contents(Memory memory) except -1:
+    """The launches of another library's graph are not seen, so the host waits in their place."""
+    cdef StreamState maker = memory.ready_on
+    cdef cydriver.CUstreamCaptureStatus capturing
+    if memory.ready.is_passed or maker.context.closed:
+        return 0
+    if <uintptr_t>maker.handle == LEGACY_STREAM:
+        with maker.context.current():
+            with nogil:
+                status = cydriver.cuStreamIsCapturing(maker.handle, &capturing)
+        # An event there would end the capture. CUDA itself orders such a stream after the default one.
+        if status == cydriver.CUDA_ERROR_STREAM_CAPTURE_IMPLICIT:
+            return 0
+    cdef int mode = relax()
+    try:
+        marker = maker.marker_at(memory.ready)
+        if marker is not None:
+            marker.synchronize()
+        memory.ready.is_passed = True
+    except CaptureInProgress:
+        pass  # It was made on a stream of theirs, whose work they order.
+    finally:
+        restore_mode(mode)
+    return 0
 
 
 @cython.final

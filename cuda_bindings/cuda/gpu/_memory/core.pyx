@@ -34,6 +34,7 @@ import numpy as np
 
 from cuda.bindings import driver
 
+from .._execution.core import CaptureInProgress
 from ..errors import ClosedError, CudaError, Error, OutOfMemoryError, call
 from . import elements
 from .copy_kernel import PTX
