@@ -68,6 +68,11 @@ def test_source_as_editors_save_it(encoding, newline, tmp_path):
     assert answer(gpu.compile(folder / "kernel é.cu")) == 7
 
 
+def test_source_as_it_is_pasted_or_converted_twice():
+    source = "\u200b#define ANSWER \\ \t\r\r\n  6 + \\\r\r\n 1\n// No continuation: \\ \n" + ANSWER
+    assert answer(gpu.compile(source)) == 7
+
+
 def test_non_ascii_names_spaces_and_strings(tmp_path):
     (tmp_path / "a.h").write_text("#define\u00a0Δ 2", encoding="utf-8-sig")
     source = f"""#include "{tmp_path}/a.h"
@@ -182,6 +187,38 @@ def test_templates_never_get_a_second_copy_of_the_variables():
     assert [answer(program, name) for name in names] == [101, 111]
     with pytest.raises(gpu.Error, match=r"instantiate=\['add<5>'\]"):
         program["add<5>"]
+
+
+def test_constants_do_not_stop_late_templates():
+    program = gpu.compile("""
+        constexpr int TILE = 16;
+        __device__ const int table[] = {1, 2, 3};
+        template <int N> class Shape {
+            static constexpr int ROWS = N, COLUMNS = 2;
+          public:
+            static const int SIZE = ROWS * COLUMNS;
+        };
+        __device__ int weight(int at) { static const int weights[] = {10, 20, 30}; return weights[at]; }
+        template <int N> __global__ void k(int* out) {
+            *out = TILE + table[threadIdx.x + N] + Shape<N>::SIZE + weight(threadIdx.x + N);
+        }
+    """)
+    assert [answer(program, f"k<{number}>") for number in (1, 2)] == [40, 53]
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "__device__ const int* n; __device__ int f() { return !n++; }",
+        "__device__ int f() { static const int* n; return !n++; }",
+        "struct S { static const int n = 1; }; __device__ int f() { static int m = 0, n; return ++n; }",
+    ],
+)
+def test_a_variable_is_not_taken_for_a_constant(variable):
+    program = gpu.compile(variable + "template <int N> __global__ void k(int* out) { *out = f(); }")
+    assert answer(program, "k<1>") == 1
+    with pytest.raises(gpu.Error, match="would not share"):
+        program["k<2>"]
 
 
 def test_variables_of_cudas_headers_do_not_stop_late_templates():

@@ -17,7 +17,9 @@ from .source import decode, without_comments
 FATBIN_MAGIC = b"\x50\xed\x55\xba"
 _OURS = f"_ZN{len(NAMESPACE)}{NAMESPACE}"
 # Left out of the variables: string literals, and the objects that the compiler, CUDA's headers and signature.cuh add.
-_NOT_THE_USERS = re.compile(rf"\$|\.|__|{_OURS}|_ZN(\d+_INTERNAL_\w+?)?(4cuda|6thrust|3cub|18cooperative_groups)\d")
+_NOT_THE_USERS = re.compile(
+    rf"\$|\.|__|{_OURS}|_ZN(\d+_INTERNAL_\w+?)?(4cuda|6thrust|3cub|18cooperative_groups|15__cccl_internal)\d"
+)
 _MOST_LISTED = 30
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._signature.ctype import split_list
@@ -15,6 +16,8 @@ _NON_ASCII = re.compile(
     re.DOTALL,
 )
 _STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
+_STATIC_CONSTANT = re.compile(r"static\s+(?:inline\s+)?(?:constexpr\b.*|const\b[^*]*)", re.DOTALL)
+_CONTINUED_DIRECTIVE = re.compile(r"(?m)^[ \t]*#(?:(?!.*//).*\\[ \t]*\n)+")
 
 
 def for_nvrtc(content: bytes) -> bytes:
@@ -28,7 +31,7 @@ def for_nvrtc(content: bytes) -> bytes:
 
 def _spell_in_ascii(match: re.Match[str]) -> str:
     character = match[0]
-    if match[1] is None and character.isspace():
+    if match[1] is None and (character.isspace() or character == "\u200b"):
         return " "
     return f"\\U{ord(character):08x}" if match[1] is None and f"a{character}".isidentifier() else character
 
@@ -43,11 +46,16 @@ def decode(text: str | bytes, name: str) -> str:
         except UnicodeDecodeError as error:
             raise ValueError(f"{name} is not text: {error}. {_SAVE_AS_TEXT}") from None
     # A trailing Ctrl-Z is DOS's end of file, and a trailing NUL is C's.
-    text = text.replace("\ufeff", "").rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "").rstrip("\0\x1a")
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.isascii():
+        text = _NON_ASCII.sub(_spell_in_ascii, text)
+    # nvcc continues a macro even if blanks follow the backslash. NVRTC does not.
+    text = _CONTINUED_DIRECTIVE.sub(lambda lines: re.sub(r"\\[ \t]+\n", "\\\\\n", lines[0]), text)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(f"{name} is not text: line {line} has a NUL. {_SAVE_AS_TEXT}")
-    return text if text.isascii() else _NON_ASCII.sub(_spell_in_ascii, text)
+    return text
 
 
 def encode(text: str) -> bytes:
@@ -61,6 +69,13 @@ def line_directive(path: str) -> bytes:
 
 def without_comments(text: str) -> str:
     return _STRING_OR_COMMENT.sub(lambda match: match[1] or " ", text)
+
+
+def is_static_constant(name: str, texts: Iterable[str]) -> bool:
+    """Return whether uncommented sources declare `name` as a static constant, and never as a variable of the device."""
+    declaration = rf"\b(?:static|__device__|__constant__|__managed__)\b(?:[^;{{}}]*,)?[^;{{}}=]*\b{name}\s*[\[=;,{{(]"
+    found = [each for text in texts for each in re.findall(declaration, text)]
+    return bool(found) and all(map(_STATIC_CONSTANT.fullmatch, found))
 
 
 class Declaration(NamedTuple):

@@ -13,7 +13,7 @@ from .._compiler.build import build, environment_key, file_digest, target_for
 from .._compiler.headers import Headers
 from .._compiler.image import Image, SymbolIndex, written_name
 from .._compiler.inputs import CompileInputs, LinkInput, TranslationUnit
-from .._compiler.source import for_nvrtc, kernel_declarations
+from .._compiler.source import for_nvrtc, is_static_constant, kernel_declarations, without_comments
 from .._execution import Context, current_context
 from .._signature.composite import declared_parameter
 from .._signature.ctype import CType, outside_templates, split_function
@@ -25,7 +25,8 @@ from .program import KernelLocation, Program
 
 # The fields of CompileInputs that hold named tuples, which a pickle holds as plain ones.
 _RECORDS: dict[str, type[Any]] = {"units": TranslationUnit, "link_inputs": LinkInput}
-_DEBUG_OPTIONS = ("-G", "--device-debug", "-lineinfo", "--generate-line-info")
+# These clash with -G, or thin out its information. The value of -dopt may be a word of its own.
+_DEBUG_OPTION = re.compile(r"-G|--device-debug|-lineinfo|--generate-line-info|--?dopt(?:[= ]on)?|on")
 
 
 class _Build(NamedTuple):
@@ -78,7 +79,7 @@ class CompiledProgram(Program):
         inputs = self._inputs
         options = inputs.options + ("--relocatable-device-code=true",) * inputs.link
         if debug:
-            options = (*(each for each in options if each not in _DEBUG_OPTIONS), "-G")
+            options = (*(each for each in options if not _DEBUG_OPTION.fullmatch(each)), "-G")
         alone = dataclasses.replace(inputs, units=inputs.units[unit:][:1], options=options, link=False, lto=False)
         self._unchanged_headers()
         output = build(alone, alone.find_headers(), target.replace("sm_", "compute_"), required, optional)
@@ -154,7 +155,7 @@ class CompiledProgram(Program):
         # A template that is instantiated late lives in an image of its own, which would have its own variables.
         if self._own_variables(asked.image) and not self._modules:
             self._templates += (written,)
-        elif shared := ", ".join(self._own_variables(main.image)):
+        elif shared := ", ".join(self._writable_variables(target, main.image)):
             raise Error(
                 f"{name} would not share the variables of {self.name} ({shared}), which is already loaded. "
                 f"Compile with instantiate=[{name!r}]."
@@ -188,9 +189,12 @@ class CompiledProgram(Program):
             return None
         with self._lock:
             siblings = [f"decltype(&{each})" for each in self._typed_kernels(self._main_build(target))]
+            # A struct that is a template has no fields until a kernel that uses it is instantiated.
+            templates = [*self._templates, *([name] if name and "<" in name else [])]
 
             def compile_unit(unit: int, questions: Sequence[str]) -> tuple[str, dict[str, str]]:
-                return self._ptx(target, unit, (), questions, debug=True)
+                addresses = () if unit else map(address_expression, templates)
+                return self._ptx(target, unit, (), [*questions, *addresses], debug=True)
 
             parameters = self._fields.find(target, wanted, siblings, len(self._inputs.units), compile_unit)
         return None if parameters is None else parameters[index]
@@ -224,6 +228,20 @@ class CompiledProgram(Program):
         if (self._unforeseen and inputs.compiler == "nvrtc") or any("##" in text for text in self._own_texts):
             return names
         return [name for name in names if _last_word(name) in self._words]
+
+    def _writable_variables(self, target: str, image: Image) -> list[str]:
+        """Leave out constants, of which a second copy does no harm. NVRTC makes a variable of each."""
+        # The compiler cannot be asked about a function's static variables, or about private members.
+        texts = [without_comments(text) for text in self._own_texts]
+        names = [
+            name
+            for name in self._own_variables(image)
+            if not ("::" in written_name(name) and is_static_constant(_last_word(name), texts))
+        ]
+        questions = {name: type_expression(written_name(name)) for name in names if "(" not in written_name(name)}
+        answers = self._build(target, questions=list(questions.values())).lowered if questions else {}
+        types = {name: read_types(answers.get(question, "")) for name, question in questions.items()}
+        return [name for name in names if not any(each.is_const for each in types.get(name) or ())]
 
     def _refuse_bare_template(self, name: str) -> None:
         if any(each.is_template and each.name == name for each in kernel_declarations(self._inputs.units[0].source)):
