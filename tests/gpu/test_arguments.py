@@ -124,9 +124,26 @@ def mixed(program, **changes):
     return gpu.from_device(out).tolist()
 
 
+@pytest.mark.parametrize("instantiate", [(), ("mark<float>", "mark<short>")])
+def test_a_struct_that_only_a_template_kernel_uses(instantiate):
+    source = """
+        template <class T> struct Point { T x, y; };
+        template <class T> struct View { Point<T>* points; int at; };
+        template <class T> __global__ void mark(View<T> view) { view.points[view.at].y = 7; }
+    """
+    program = gpu.compile(source, "-dopt=on", instantiate=instantiate)
+    for name, dtype in (("mark<float>", "f4,f4"), ("mark<short>", "i2,i2")):
+        points = gpu.to_device(np.zeros(2, dtype))
+        program[name][1, 1]((points, 1))
+        assert points[1].item() == (0, 7)
+        with pytest.raises(TypeError, match="field points"):
+            program[name][1, 1]((gpu.alloc(2, "f8,f8"), 1))
+
+
 def test_every_kind_of_field(program):
     assert mixed(program) == [-7, 1, 2, 6, 3.5, 1, 5, -9, 77, 3.5, 0.25, ord("i")]
     assert mixed(program, grid=np.arange(6).reshape(2, 3))[2:4] == [1, 5]
+    assert mixed(program, direction=np.array([1, 2, 4.5]))[9] == 4.5
     assert mixed(program, **{"": {"real": 1.0}})[8] == np.float32(1).view("i4")
 
 
@@ -164,6 +181,7 @@ def test_a_packed_struct(program, fields):
         ({"direction": (1, 2)}, TypeError, "field direction: expected float3"),
         ({"ratio": 1e9}, OverflowError, "field ratio: expected __half"),
         ({"text": b"hello"}, TypeError, "field text: .* 4 bytes, not 5"),
+        ({"text": "hi"}, TypeError, "field text: .* text as bytes"),
         ({"extra": 1}, TypeError, "expected Mixed, got tuple.* 11 fields"),
     ],
     ids=lambda value: str(value)[:20],

@@ -157,3 +157,9 @@ def test_reprs_say_how_a_kernel_is_called(saxpy):
     assert repr(saxpy[2, (4, 8)]) == f"<Launch of {kernel} on grid (2, 1, 1), block (4, 8, 1)>"
     launch = saxpy.configure(2, 1, gpu.default_stream(), 16, cluster=2, programmatic=True, priority=0)
     assert "cluster (2, 1, 1), 16 shared bytes, programmatic, priority 0, in <default Stream" in repr(launch)
+
+
+@pytest.mark.parametrize("status", ["CUDA_ERROR_NOT_INITIALIZED", "CUDA_ERROR_INVALID_CONTEXT"])
+def test_check_says_how_to_prepare_for_a_raw_call(status):
+    with pytest.raises(gpu.CudaError, match=r"with gpu\.Device"):
+        gpu.check(getattr(driver.CUresult, status))

@@ -99,6 +99,8 @@ def test_a_users_header_of_a_standard_name_wins(tmp_path):
         ("int counter; __global__ void k() {}", "", 'compiler="nvcc"'),
         ("#include <iostream>", "", 'compiler="nvcc"'),
         ("__host__ void f() {}", "", 'compiler="nvcc"'),
+        ("__global__ void k(uint32_t n) {}", "", "<cstdint>"),
+        ("#include <math.h>\n__device__ int f() { return std::min(1, 2); }", "", "<algorithm>"),
         ('__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }', "", "arch='sm_90a'"),
         ('__global__ void k() { asm volatile("setmaxnreg.inc.sync.aligned.u32 64;"); }', "", "arch='sm_90a'"),
         ("__global__ void a() {} __global__ void b() { a<<<1, 1>>>(); }", "", "cudadevrt"),

@@ -44,7 +44,11 @@ _STATUSES = {
 _ADVICE = {
     "NVRTC_ERROR_COMPILATION": "nvrtcGetProgramLog says why.",
     "CUDA_ERROR_NO_DEVICE": "Run `python -m cuda.gpu` for a diagnosis, or set CUDA_SIM=1 to use the simulator.",
-    "CUDA_ERROR_NOT_INITIALIZED": f"CUDA cannot be used in a process forked after it started. {SPAWN_ADVICE}",
+    "CUDA_ERROR_NOT_INITIALIZED": (
+        "A raw call needs cuInit(0) first, which `with gpu.Device(0):` does. "
+        f"Nor can CUDA be used in a process forked after it started. {SPAWN_ADVICE}"
+    ),
+    "CUDA_ERROR_INVALID_CONTEXT": "A raw call needs a current context, as within `with gpu.Device(0):`.",
     "CUDA_ERROR_NO_BINARY_FOR_GPU": "Build the binary for this device's compute capability, or include PTX.",
     "CUDA_ERROR_UNSUPPORTED_PTX_VERSION": "The PTX is newer than the driver: load a cubin, or update the driver.",
     "CUDA_ERROR_STREAM_CAPTURE_UNJOINED": "The capturing stream must wait for each stream that joined the capture.",

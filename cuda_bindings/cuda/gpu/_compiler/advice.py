@@ -39,6 +39,18 @@ _REMEDIES = (
         "More of the standard library is under <cuda/std/...>. "
         f"If it is the host's, as <vector> and <iostream> are: {_TRY_NVCC}",
     ),
+    (
+        "nvrtc",
+        r'identifier "(u?int\w+_t|uint|ushort|INFINITY|NAN|M_[A-Z0-9_]+|(U?INT|FLT|DBL)\w*_(MIN|MAX|EPSILON))" is undef'
+        r'|namespace "std" has no member',
+        "NVRTC includes no header by itself. Include the one that declares the name, such as <cstdint>, <cmath>, "
+        '<cfloat>, <climits> or <algorithm>. Or pass compiler="nvcc", which has all of the host\'s library.',
+    ),
+    (
+        "nvrtc",
+        r"libcu\+\+ requires at least C\+\+",
+        'The C++ headers come from libcu++. Pass -std=c++17 or later, or compiler="nvcc".',
+    ),
     ("nvcc", r"fatal error: .*: No such file", "Add its folder to include_dirs."),
 )
 

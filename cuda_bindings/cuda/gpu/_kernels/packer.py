@@ -63,6 +63,9 @@ class Packer:
             parameter = described
         if isinstance(parameter, FixedArray) and isinstance(value, tuple | list | np.ndarray | bytes):
             return self._elements(parameter, value)
+        if isinstance(parameter, FixedArray) and not parameter.takes_whole(value):
+            text = ", or text as bytes" * (parameter.element.size == 1)
+            raise Mismatch(reason=f"Pass a list of {parameter.length} elements{text}.")
         if isinstance(parameter, Record) and has_parts:
             return self._fields(parameter, value)
         if isinstance(parameter, Record) and parameter.is_union and not parameter.takes_whole(value):

@@ -303,7 +303,7 @@ cdef class Array:
         if not isinstance(self.block, SharedMemory):
             raise TypeError(
                 "an Array cannot be pickled, unless it was made with shareable=True. Send gpu.from_device(array), or "
-                "use array.copy()."
+                "gpu.to_device(array, shareable=True)."
             )
         return reduce_shareable(self)
 

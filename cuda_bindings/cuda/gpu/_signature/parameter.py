@@ -197,7 +197,8 @@ class Struct(Parameter):
     def pack(self, value: Any) -> bytes:
         if isinstance(value, complex | np.complexfloating) and (dtype := own_complex(self.spelling, self.size)):
             return Vector(self.spelling, self.size, Number(dtype)).pack(value)
-        if isinstance(value, np.generic) and narrow_float(self.spelling) == Number(value.dtype.name):
+        narrow = narrow_float(self.spelling)
+        if isinstance(value, np.generic) and narrow == Number(value.dtype.name):
             return value.tobytes()
         if isinstance(value, np.void):
             if value.dtype.hasobject or not value.dtype.isnative:
@@ -209,6 +210,8 @@ class Struct(Parameter):
             return self.sized(bytes(value))
         if hasattr(value, "getPtr") and type(value).__module__.startswith("cuda.bindings"):
             return self.sized(ctypes.string_at(value.getPtr(), driver.sizeof(type(value))))
+        if narrow is not None and narrow.lanes == 1:
+            raise Mismatch(reason=f"Convert it with ml_dtypes.{narrow.dtype}().")
         whole = f"a structured NumPy scalar or a ctypes.Structure of {self.size} bytes"
         raise Mismatch(reason=self.obstacle or f"Pass a tuple of its fields, or {whole}.")
 
@@ -245,6 +248,8 @@ class Vector(Struct):
             value = (value.real, value.imag)
         if isinstance(value, np.void) and value.dtype.names:
             value = value.item()
+        if isinstance(value, np.ndarray) and value.ndim == 1:
+            value = tuple(value)
         if isinstance(value, tuple | list) and len(value) == self.number.lanes:
             return b"".join(map(self.lane.pack, value)).ljust(self.size, b"\0")
         if isinstance(value, np.void | ctypes.Structure | ctypes.Array):
