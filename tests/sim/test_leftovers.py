@@ -41,6 +41,34 @@ def test_a_graph_that_the_program_gave_to_a_capture_stays():
     cu.cuGraphDestroy(graph)
 
 
+def test_an_update_keeps_the_objects_of_a_child_graph():
+    def nested():
+        parent, child = cu.cuGraphCreate(0), cu.cuGraphCreate(0)
+        destroyed = give_an_object_to(child)
+        cu.cuGraphAddChildGraphNode(parent, None, 0, child)
+        cu.cuGraphDestroy(child)
+        return parent, destroyed
+
+    (first, _), (second, destroyed) = nested(), nested()
+    executable = cu.cuGraphInstantiate(first, 0)
+    cu.cuGraphExecUpdate(executable, second)
+    cu.cuGraphDestroy(second)
+    assert not destroyed.wait(0.2)
+    cu.cuGraphExecDestroy(executable)
+    assert destroyed.wait(10)
+
+
+def test_a_conditional_handle_goes_with_its_graph_and_executable(context):
+    free, graph = cu.cuMemGetInfo()[0], cu.cuGraphCreate(0)
+    cu.cuGraphConditionalHandleCreate(graph, context, 0, 0)
+    executable = cu.cuGraphInstantiate(graph, 0)
+    cu.cuGraphDestroy(graph)
+    assert cu.cuMemGetInfo()[0] < free
+    cu.cuGraphExecDestroy(executable)
+    cu.cuCtxSynchronize()
+    assert cu.cuMemGetInfo()[0] == free
+
+
 def test_a_pool_reserves_nothing_for_an_allocation_that_fails():
     place = {"location__type": cu.CU_MEM_LOCATION_TYPE_HOST_NUMA, "allocType": cu.CU_MEM_ALLOCATION_TYPE_PINNED}
     pool = cu.cuMemPoolCreate(struct(cu.CUmemPoolProps, **place))

@@ -72,9 +72,13 @@ class Executable(Resource):
 
     def update(self, graph: Graph) -> None:
         _apply(_changes(self.graph, graph))
-        for user_object, count in graph.user_objects.items():
+        needed = graph.user_objects.copy()
+        for node in graph.all_nodes():
+            for inner in node.work.graphs:
+                needed.update(inner.user_objects)
+        for user_object, count in needed.items():
             self.graph.retain(user_object, count)
-        self._release_later(dict(self.graph.user_objects - graph.user_objects))
+        self._release_later(dict(self.graph.user_objects - needed))
 
     def launch(self, stream: Stream) -> None:
         self._last_launch = stream.enqueue(functools.partial(self._schedule, stream.context))

@@ -11,7 +11,7 @@ from ..memory.graph_memory import MemoryWork
 from ..model.allocations import Allocation, Kind
 from ..model.machine import Context, context_or_current
 from ..model.scheduler import Style, Task, scheduler
-from ..model.work import Graph, Node, Work
+from ..model.work import Graph, Node, UserObject, Work
 
 _ALLOWED_IN_BODY = (
     cu.CU_GRAPH_NODE_TYPE_KERNEL,
@@ -57,8 +57,11 @@ class Child(Work):
         parameters.graph = self.graph.handle
 
 
-class Condition:
-    """What a conditional handle stands for. The handle is the address of the value, so that kernels can store it."""
+class Condition(UserObject):
+    """What a conditional handle stands for. The handle is the address of the value, so that kernels can store it.
+
+    It lasts as long as its graph, or an instantiation of that.
+    """
 
     def __init__(self, graph: Graph, context: Context, default: int | None) -> None:
         self.graph = graph
@@ -68,6 +71,13 @@ class Condition:
         self.storage = Allocation.create(Kind.VARIABLE, 4, context, label="conditional handle")
         self.value = Pointer("I", self.storage.address)
         self.value.set(0)
+        super().__init__(0, 0, references=0)
+        graph.retain(self, 1)
+
+    def destruct(self) -> None:
+        if _conditions.get(self.value.address) is self:
+            del _conditions[self.value.address]
+        self.storage.destroy()
 
     def reset(self) -> None:
         if self.default is not None and self.storage.live:

@@ -71,7 +71,7 @@ class UserObject(Resource):
 
     def __init__(self, pointer: int, destructor: int, references: int) -> None:
         super().__init__()
-        self._destruct = lambda: call_back(HostFunction(destructor), pointer)
+        self._pointer, self._destructor = pointer, destructor
         self.references = references
         self.held_by_graphs = 0
 
@@ -83,7 +83,10 @@ class UserObject(Resource):
         self.references -= count
         if not self.references:
             self.destroy()
-            scheduler.submit(None, (), self._destruct, Style.NOTIFICATION)
+            self.destruct()
+
+    def destruct(self) -> None:
+        scheduler.submit(None, (), lambda: call_back(HostFunction(self._destructor), self._pointer), Style.NOTIFICATION)
 
 
 class Node(Resource):
