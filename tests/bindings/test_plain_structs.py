@@ -140,6 +140,13 @@ def test_a_subclass_that_skips_our_constructor_can_be_assigned_an_item():
     assert Late().pid == 7
 
 
+def test_a_write_to_a_stepped_slice_is_not_lost():
+    alternate = nvml.ProcessInfo(3, pid=[5, 6, 7])[::2]
+    assert list(alternate.pid) == [5, 7]
+    with pytest.raises(ValueError, match="read-only"):
+        alternate.pid = 1
+
+
 @pytest.mark.parametrize("count", [0, 2])
 def test_an_item_takes_one_struct(count):
     items = nvml.ProcessInfo(2, pid=[5, 6])

@@ -218,7 +218,10 @@ cdef class PlainArray(PlainStruct):
                 return found
             if found.flags.c_contiguous:
                 return self.from_data(found)
-            return self.from_data(found.copy())  # C needs the structs side by side
+            # C needs the structs side by side, and a write to the copy would be lost.
+            found = found.copy()
+            found.flags.writeable = False
+            return self.from_data(found)
         index = key
         if not -self.count() <= index < self.count():
             raise IndexError(f"index {index} is out of bounds for {self.count()} items")
