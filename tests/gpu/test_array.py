@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import pickle
 import sys
@@ -310,7 +311,9 @@ def test_many_axes():
     assert_array_equal(gpu.from_device(gpu.to_device(host)[key].T.copy("C")), host[key].T)
 
 
-@pytest.mark.parametrize("other", [0, 0.0, False, 0j, np.int32(0), np.zeros(1), [0], (0,)], ids=repr)
+@pytest.mark.parametrize(
+    "other", [0, 0.0, False, 0j, np.int32(0), np.zeros(1), [0], (0,), range(1), ctypes.c_int(0)], ids=repr
+)
 def test_values_are_not_compared_in_silence(other):
     flag = gpu.alloc(1, "i4", fill=0)
     for compare in (lambda: flag == other, lambda: flag[0] != other, lambda: other == flag[0], lambda: other in flag):

@@ -1,5 +1,6 @@
 import enum
 import json
+from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from http import HTTPStatus
@@ -32,7 +33,7 @@ MEANINGS = [
 ]
 REFUSED = [
     *(float("inf"), np.float32("nan"), Decimal("NaN"), 2**64, Fraction(1, 2), 1j, np.complex64(1)),
-    *((1, 2), [1], {1}, np.arange(2)),
+    *((1, 2), [1], {1}, np.arange(2), date(2020, 1, 1), np.datetime64("2020-01-01")),
     *("1 \\", "1 \\ // end", "1 /* open", '"a\nb"', "'\n'", 'R"(a\nb)"', "1\0", "1\n#undef Y"),
 ]
 DEFINES = {f"X{number}": value for number, (value, _) in enumerate(MEANINGS)} | {"PLUS(a, b)": "a +\nb"}

@@ -8,6 +8,7 @@ import numbers
 import os
 import re
 from collections.abc import Collection
+from datetime import date, time, timedelta
 from typing import SupportsFloat
 
 _NAME = re.compile(r"(?!\d)[\w$]+(\([\w$ ,.]*\))?")
@@ -39,7 +40,7 @@ def spelling(name: str, value: object) -> str:
             raise ValueError(f"the macro {name} needs more than 64 bits. Give it as text, such as a C expression.")
         # Without its sign, the least number fits only an unsigned type.
         return f"({number + 1} - 1)" if number == -(2**63) else str(number)
-    if isinstance(value, numbers.Rational | Collection) or (
+    if isinstance(value, numbers.Rational | Collection | date | time | timedelta) or (
         isinstance(value, numbers.Complex) and not isinstance(value, numbers.Real)
     ):
         raise TypeError(f"the macro {name} cannot be {value!r}, which C would misread. Give a number, or C as a str.")

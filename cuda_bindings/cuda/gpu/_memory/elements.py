@@ -26,7 +26,13 @@ _DLPACK_EXTRAS = {
 
 def is_comparable(value: object) -> bool:
     """Return whether NumPy would compare an array's values with this."""
-    return isinstance(value, numbers.Number | np.generic | np.ndarray | list | tuple | date | timedelta)
+    if isinstance(value, numbers.Number | np.ndarray | list | tuple | range | date | timedelta):
+        return True
+    try:
+        memoryview(value).release()  # type: ignore[arg-type]  # NumPy's and ctypes' numbers, and other buffers
+    except (TypeError, ValueError):
+        return isinstance(value, np.generic)
+    return not isinstance(value, bytes)
 
 
 def is_one_value(value: Any, dtype: np.dtype[Any]) -> bool:
