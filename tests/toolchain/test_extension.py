@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from cuda import toolchain
-from cuda.toolchain import BuildError, BuildOptions, ToolchainError, build_extension, compile_extension
+from cuda.toolchain import BuildError, BuildOptions, ToolchainError, build_extension, compile_extension, sources
 
 MODULE = """
 #include <Python.h>
@@ -88,22 +88,21 @@ def test_cython_follows_an_include_after_a_byte_order_mark(project):
         assert build_extension("marked", project / "marked.pyx", QUICK).answer == answer
 
 
-@pytest.mark.parametrize(
-    "statement",
-    [
-        "from libc.stdint cimport int8_t; from parts.values cimport OFFSET",
-        "from cython.cimports.parts.values import OFFSET",
-        "from cython.cimports.parts import values\nOFFSET = values.OFFSET",
-        "import cython.cimports.parts.values as values\nOFFSET = values.OFFSET",
-    ],
-)
-def test_cython_follows_every_spelling_of_cimport(project, statement):
+def test_cython_follows_every_spelling_of_cimport(project):
     (project / "parts").mkdir()
-    (project / "parts" / "__init__.pxd").touch()
-    (project / "spelled.pyx").write_text(f"{statement}\nanswer = OFFSET\n")
-    for answer in (1, 2):
-        (project / "parts" / "values.pxd").write_text(f"cdef enum:\n    OFFSET = {answer}\n")
-        assert build_extension("spelled", project / "spelled.pyx", QUICK).answer == answer
+    for name in ("__init__", *"abcd"):
+        (project / "parts" / f"{name}.pxd").write_text("cdef enum:\n    N = 1\n")
+    (project / "spelled.pyx").write_text(
+        "from libc.stdint cimport int8_t; from parts.a cimport N as A\n"
+        "from cython.cimports.parts.b import N as B\n"
+        "from cython.cimports.parts import c\n"
+        "import cython.cimports.parts.d as d\n"
+        "total = A + B + c.N + d.N\n"
+    )
+    for number, name in enumerate("_abcd", 123450):
+        (project / "parts" / f"{name}.pxd").write_text(f"cdef enum:\n    N = {number}\n")
+        (translated,) = sources.prepare("spelled", project / "spelled.pyx", QUICK)
+        assert (f"{number:#X}" in translated.path.read_text().upper()) == (name != "_")
 
 
 def test_cython_can_ask_for_cpp(project, cpp_compiler):
