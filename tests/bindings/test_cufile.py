@@ -6,6 +6,7 @@ import tempfile
 
 import pytest
 
+from cuda.bindings import driver
 from cuda.toolchain import find_compiler
 from support import recorder
 
@@ -61,7 +62,11 @@ def test_a_file_is_written_and_read(tmp_path):
         find_compiler().run(["-w", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "open.so", "-ldl"], NO_MODULES)
         settings["LD_PRELOAD"] = str(tmp_path / "open.so")
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        short, read_only, no_file, again = recorder.run(SCRIPT, arguments=[folder], **settings).stdout.splitlines()
+        done = recorder.run(SCRIPT, arguments=[folder], check=False, **settings)
+    if done.returncode and "libcuda.so.1" in done.stdout and driver.CUDA_VERSION < 13050:
+        pytest.skip("this release of cuFile needs a GPU even for host memory")
+    assert done.returncode == 0, done.stdout + done.stderr
+    short, read_only, no_file, again = done.stdout.splitlines()
     assert "4097 bytes are needed" in short
     assert "read-only" in read_only
     assert no_file.startswith("cuFileError: ")
