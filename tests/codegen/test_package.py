@@ -110,7 +110,8 @@ except cudla.CudlaError as error:
 
 
 @pytest.mark.slow
-def test_cudla_is_built_from_the_header_for_arm(tree, root, tmp_path, peer_python, capsys):
+def test_cudla_is_built_from_the_header_for_arm(tree, root, tmp_path, peer_python, capsys, monkeypatch):
+    monkeypatch.delenv("CUDA_SIM", raising=False)  # this build has no driver to simulate
     download = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--only-binary", ":all:"]
     platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_27", "_2_28")]
     subprocess.run([*download, *platforms, "--target", tmp_path / "arm", "nvidia-cudla==13.5.76"], check=True)
