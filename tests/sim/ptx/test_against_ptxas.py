@@ -84,6 +84,8 @@ def refusal(text):
 
 def test_uncommon_ptx_loads():
     texts = [*map(module, DECLARATIONS), *(module(statement=line) for line in STATEMENTS)]
+    texts += [module('.file 1 "a\n.cu" .extern .func absent()'), module(statement=".func free(.param .b64 at);")]
+    texts += [module(statement="tex .2d.v4.f32.f32 {f, f, f, f}, [d0, {f, f}];")]
     texts += [HEADER.replace("90", "90, texmode_independent"), module().replace(".address_size 64", "")]
     assert [text for text, cubin in zip(texts, assemble(texts), strict=True) if not cubin] == []
     assert list(filter(None, map(refusal, texts))) == []
@@ -99,6 +101,8 @@ def test_what_we_refuse_ptxas_refuses(seed, scale):
         module(**{part: mutated(generator, generator.choice(lines), vocabulary)})
         for part, lines in [("declaration", DECLARATIONS), *[("statement", STATEMENTS)] * 2] * (100 * scale)
     ]
+    # ptxas takes these words for components of a vector, which the manual gives no meaning.
+    texts = [text for text in texts if not re.search(r"(%\w+|\bv|\bw1) ?\.(tex|surf)ref", text)]
     refused = {text: reason for text in texts if (reason := refusal(text))}
     assert len(texts) / 4 < len(refused) < len(texts) * 0.9
     assert [reason for reason, cubin in zip(refused.values(), assemble(list(refused)), strict=True) if cubin] == []

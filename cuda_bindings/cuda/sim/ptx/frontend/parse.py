@@ -308,7 +308,7 @@ class _Parser(Operands):
         while self.token in _TUNING or self.token in _ABI_HINTS or self.token == ".pragma":
             if not self.common_directive():
                 self.directive(function)
-        if self.accept(";"):
+        if self.accept(";") or self.token.startswith("."):  # ptxas needs no semicolon before a directive
             self.declare(self.unit.scope, name, function)
             return
         function.body = []
@@ -342,6 +342,8 @@ class _Parser(Operands):
                 self.variables(scope)
             elif self.token in _LINKAGES:
                 self.inner_declaration(self.advance()[1:], scope)
+            elif self.token == ".func":
+                self.inner_declaration("", scope)
             elif not self.token:
                 raise self.unexpected("'}'")
             elif not self.accept(";") and not self.common_directive():
@@ -366,7 +368,7 @@ class _Parser(Operands):
             self.labelled(opcode, body, scope)
             return
         words = [opcode]
-        while self.token[:1] == "." and is_name(self.token[1:]):
+        while self.token[:1] == "." and (is_name(self.token[1:]) or self.token[2:3] == "d"):
             words.append(self.advance())
         family = opcode.partition(".")[0]
         while family in UNSUPPORTED_OPCODES and self.token not in (";", ""):

@@ -15,11 +15,11 @@ _TOKEN = re.compile(
     r"""[A-Za-z_$%][\w$.]*+(?:::[\w.]++)*+
       | [,;\n]
       | \.source_begin\b.*?(?:\.source_end\b|\Z)
-      | \.[A-Za-z_]\w*+(?:::\w++)*+
+      | \.(?:[A-Za-z_]|[123]d)\w*+(?:::\w++)*+
       | 0[xXfFdDbB][0-9A-Fa-f]++U?
       | (?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?U?
-      | //[^\n]*+ | /\*.*?(?:\*/|\Z) | "(?:[^"\\\n]|\\[^\n])*+"?
-      | (?:@@DWARF|\#[ \t]*+(?:line|\d))[^\n]*+
+      | //[^\n]*+ | /\*.*?(?:\*/|\Z) | "(?:[^"\\]|\\.)*+"?
+      | @@DWARF[^\n]*+ | \#[ \t]*+(?:line|\d)(?:"[^"]*+"|[^\n])*+
       | << | >> | [<>=!]= | && | \|\| | \S""",
     re.ASCII | re.DOTALL | re.VERBOSE,
 )
@@ -52,6 +52,8 @@ class Tokens:
                 self._scanned_line += token.count("\n")
             else:
                 yield token
+                if token[0] == '"':
+                    self._scanned_line += token.count("\n")
 
     def advance(self) -> str:
         """Return the current token and move to the next. `line` becomes the line of the token returned."""
