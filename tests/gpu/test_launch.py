@@ -273,3 +273,16 @@ def test_wide_integers_and_structs_of_the_bindings():
     out, uuid = gpu.alloc(3, "i8"), driver.cuDeviceGetUuid(0)[1]
     gpu.compile(source, "--device-int128")["k"][1, 1](-(5 << 64) + 7, uuid, out)
     assert gpu.from_device(out).tolist() == [-5, 7, int.from_bytes(uuid.bytes[15:], signed=True)]
+
+
+def test_every_way_of_calling_a_launch_takes_arguments_in_order():
+    x = gpu.alloc(1, "i4", fill=0)
+    launch = gpu.compile("__global__ void add(int *x, int n) { *x += n; }")["add"][1, 1]
+    launch(x, 1)
+    launch(*[x, 10], **{})
+    type(launch).__call__(launch, x, 100)
+    assert x.item() == 111
+    with pytest.raises(TypeError, match="not by keyword, as 'n' is"):
+        launch(x, n=1)
+    with pytest.raises(AttributeError):
+        gpu.Launch.__new__(gpu.Launch)()

@@ -16,7 +16,7 @@ cdef class Membership:
 cdef inline Membership membership_of(StreamState stream):
     if len(foreign_captures):
         forget_ended_captures()
-    return memberships.get(stream.identity()) if len(memberships) else None
+    return memberships.get(stream.identity()) if any_stream_captures() else None
 
 
 @cython.final

@@ -7,6 +7,7 @@ from cuda.bindings.cydriver cimport CUcontext, CUevent, CUmodule, CUresult, CUst
 
 cdef extern from "Python.h":
     bint interpreter_is_running "Py_IsInitialized" () nogil
+    Py_ssize_t PyDict_GET_SIZE(object mapping)
 
 cdef enum:
     LEGACY_STREAM = 1
@@ -141,6 +142,10 @@ cdef Marker mark_all_work(ContextState context)
 cdef dict memberships  # of the streams that are capturing, by their identity
 
 
+cdef inline bint any_stream_captures() noexcept:
+    return PyDict_GET_SIZE(memberships) != 0
+
+
 @cython.final
 @cython.no_gc
 cdef class Milestone:
@@ -168,10 +173,12 @@ cdef class StreamState(Release):
         return self.fail_closed() if self.closed or self.context.closed else 0
 
     cdef inline Capture capture(self):
-        return self.find_capture() if len(memberships) else None
+        return self.find_capture() if any_stream_captures() else None
 
     cdef inline int refuse_capture(self, str action) except -1:
-        return self.refuse_capture_with(action, "Do it outside `with gpu.capture()`.") if len(memberships) else 0
+        if any_stream_captures():
+            self.refuse_capture_with(action, "Do it outside `with gpu.capture()`.")
+        return 0
 
     cdef int fail_closed(self) except -1
     cdef bint is_same(self, StreamState other) noexcept
@@ -292,6 +299,7 @@ cdef class Stream:
 cdef class Resource(Release):
     cdef object owner  # kept alive for as long as the resource is
     cdef public bint is_exposed  # set once work that we cannot see may use it
+    cdef bint prepares_each_use  # and not only a stream's first
     cdef StreamState last_user
     cdef set users  # every user, once there are several
     cdef Py_ssize_t prune_at
@@ -303,6 +311,16 @@ cdef class Resource(Release):
     cdef list markers(self, StreamState except_for)
     cdef list final_markers(self)
     cdef int free(self) except -1
+
+
+cdef inline bint is_in_use_on(Resource resource, StreamState stream) noexcept:
+    """Return whether `use` would have nothing to do for an open stream."""
+    return (
+        resource.last_user is stream
+        and resource.context is stream.context
+        and not resource.prepares_each_use
+        and not any_stream_captures()
+    )
 
 
 cdef class LoadedImage(Resource):

@@ -171,13 +171,13 @@ cdef inline StreamHolder hold(Stream stream):
         holder = stream.holder
     # After the holder is taken, since `close` sets the flag before it lets go.
     stream.state.require_open()
-    return capturing_holder(holder) if stream.state.is_exposed or len(memberships) else holder
+    return capturing_holder(holder) if stream.state.is_exposed or any_stream_captures() else holder
 
 
 cdef uintptr_t exposed_handle(Stream stream) except? 0:
     cdef StreamState state = stream.state
     state.require_open()
-    if len(memberships):
+    if any_stream_captures():
         # Within the body of a condition, another library's work belongs to that body too.
         state = hold(stream).state
     expose(state)

@@ -11,14 +11,16 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
 from cpython.number cimport PyNumber_Index
 from cpython.object cimport PyObject, PyObject_TypeCheck, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
-from cpython.tuple cimport PyTuple_GET_ITEM
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.float cimport FLT_MAX
 from libc.math cimport fabs
 from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN, int64_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from cuda.bindings cimport cydriver
-from cuda.gpu._execution.core cimport ContextState, Resource, Stream, StreamHolder, StreamState, choose_stream, leave
+from cuda.gpu._execution.core cimport (
+    ContextState, Resource, Stream, StreamHolder, StreamState, choose_stream, is_in_use_on, leave,
+)
 from cuda.gpu._memory.core cimport PINNED, Array, Memory, cuda_array
 from cuda.gpu._memory.layout cimport Layout
 
@@ -28,6 +30,16 @@ import numpy as np
 
 from .._execution import as_stream, default_stream
 
+cdef extern from *:
+    """
+    static void tenon_allow_vectorcall(PyObject *sample, void *field) {
+        Py_TYPE(sample)->tp_vectorcall_offset = (char *)field - (char *)sample;
+        Py_TYPE(sample)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    }
+    """
+    void allow_vectorcall "tenon_allow_vectorcall"(object sample, void* field)
+    Py_ssize_t PyVectorcall_NARGS(size_t flagged_count)
+
 include "packing.pxi"
 
 
@@ -36,7 +48,9 @@ cdef class KernelBase:
 
     cdef FunctionBase recent
 
-    cdef FunctionBase function_in(self, ContextState context):
+    @cython.final
+    cdef inline FunctionBase function_in(self, ContextState context):
+        cdef FunctionBase function
         with cython.critical_section(self):
             function = self.recent
         if function is None or function.context is not context:
@@ -99,7 +113,7 @@ cdef inline int read_dimensions(value, unsigned int* dimensions, str what, int l
 
 cdef Launch configure(KernelBase kernel, grid, block, stream, shared_bytes):
     cdef Launch launch = Launch.__new__(Launch)
-    launch.kernel = kernel
+    launch.kernel, launch.vectorcall = kernel, <void*>call_without_tuple
     read_dimensions(grid, launch.grid_size, "grid", 0)
     read_dimensions(block, launch.block_size, "block", 1)
     launch.shared_bytes = read_count(shared_bytes, "shared_bytes", 0)
@@ -120,6 +134,7 @@ cdef class Launch:
     cdef readonly Stream stream
     cdef readonly unsigned int shared_bytes
     cdef readonly bint cooperative, programmatic
+    cdef void* vectorcall
     cdef bint has_attributes, has_priority
     cdef int priority_value
     cdef unsigned int[3] grid_size
@@ -166,15 +181,22 @@ cdef class Launch:
         return f"<Launch of {self.kernel!r} on {', '.join(parts)}>"
 
     def __call__(self, *arguments):
+        self.call(PySequence_Fast_ITEMS(arguments), len(arguments))
+
+    cdef inline int call(self, PyObject** arguments, Py_ssize_t count) except -1:
         cdef StreamHolder chosen = choose_stream(self.stream, None, None)
-        call_with(self, self.kernel.function_in(chosen.state.context), chosen.state, arguments)
+        cdef FunctionBase function = self.kernel.function_in(chosen.state.context)
+        if count != function.count:
+            raise function.count_error(count)
+        return call_with(self, function, chosen.state, arguments)
 
     cdef int start(self, FunctionBase function, StreamState stream, void** pointers) except -1:
         cdef cydriver.CUresult status
         cdef bint is_plain = not self.has_attributes
         if self.shared_bytes > function.shared_limit:
             function.allow_shared(self.shared_bytes)
-        function.module.use(stream)
+        if not is_in_use_on(function.module, stream):
+            function.module.use(stream)
         cdef bint pushed = stream.begin_work()
         try:
             if is_plain:
@@ -231,3 +253,13 @@ cdef class Launch:
         with nogil:
             status = cydriver.cuLaunchKernelEx(&config, <cydriver.CUfunction>function.handle, pointers, NULL)
         return status
+
+
+cdef object call_without_tuple(Launch launch, PyObject** arguments, size_t flagged_count, PyObject* keywords):
+    if keywords != NULL and <tuple>keywords:
+        raise TypeError(f"a kernel takes its arguments in order, not by keyword, as {(<tuple>keywords)[0]!r} is")
+    launch.call(arguments, PyVectorcall_NARGS(flagged_count))
+
+
+cdef Launch sample = Launch.__new__(Launch)
+allow_vectorcall(sample, &sample.vectorcall)

@@ -100,7 +100,7 @@ cdef Memory checked_memory(FunctionBase function, Py_ssize_t index, Array array,
     cdef const Slot* slot = &function.slots[index]
     cdef Memory memory = array.open_memory()
     cdef Layout layout = array.layout
-    cdef bint is_reachable = memory.is_reachable_from(function.context)
+    cdef bint is_reachable = memory.context is function.context or memory.is_reachable_from(function.context)
     if (
         <PyObject*>layout.dtype != PyList_GET_ITEM(function.accepted, index)
         or not (layout.is_c_contiguous or layout.is_f_contiguous or is_pointer)
@@ -145,13 +145,11 @@ cdef class Needs:
         return resource.context.memory_id == context.memory_id
 
 
-cdef inline int call_with(Launch launch, FunctionBase function, StreamState stream, tuple arguments) except -1:
+cdef inline int call_with(Launch launch, FunctionBase function, StreamState stream, PyObject** arguments) except -1:
     cdef uint64_t[STACK_WORDS] on_stack
     cdef uint64_t* words = on_stack
     cdef Py_ssize_t index
     cdef Py_ssize_t count = function.count
-    if len(arguments) != count:
-        raise function.count_error(len(arguments))
     if function.words + 2 * count + 1 > STACK_WORDS:
         words = <uint64_t*>PyMem_Malloc((function.words + 2 * count + 1) * sizeof(uint64_t))
         if words == NULL:
@@ -165,7 +163,7 @@ cdef inline int call_with(Launch launch, FunctionBase function, StreamState stre
         followers = convert(function, stream, arguments, words, pointers, held)
         if launch.grid_size[0] and launch.grid_size[1] and launch.grid_size[2]:
             launch.start(function, stream, pointers)
-        mark_borrowed(arguments, held, stream)
+        mark_borrowed(arguments, count, held, stream)
         if followers is not None:
             for follower in followers:
                 (<StreamState>follower).wait_for(stream)
@@ -186,17 +184,18 @@ cdef inline list use_on(StreamState stream, Resource resource, list followers):
 
 
 cdef list convert(
-    FunctionBase function, StreamState stream, tuple arguments, uint64_t* words, void** pointers, PyObject** held
+    FunctionBase function, StreamState stream, PyObject** arguments, uint64_t* words, void** pointers, PyObject** held
 ):
     """Store the arguments and make their arrays ready. Return the streams that must wait for the launch, if any."""
     cdef list followers = None
     cdef const Slot* slot
     cdef uint64_t* word
     cdef Array array
+    cdef Memory memory
     cdef Needs needs = None
     cdef Py_ssize_t index
     for index in range(function.count):
-        slot, value = &function.slots[index], <object>PyTuple_GET_ITEM(arguments, index)
+        slot, value = &function.slots[index], <object>arguments[index]
         pointers[index] = word = words + slot.first_word
         if slot.conversion == POINTER:
             if value is None:
@@ -210,7 +209,8 @@ cdef list convert(
                 memory = checked_memory(function, index, array, type(value) is ArrayPointer)
                 Py_INCREF(memory)
                 held[index], word[0] = <PyObject*>memory, array.layout.address
-                followers = use_on(stream, memory, followers)
+                if not is_in_use_on(memory, stream):
+                    followers = use_on(stream, memory, followers)
                 continue
         elif slot.conversion == INTEGER:
             if store_integer(slot, value, word):
@@ -232,12 +232,12 @@ cdef list convert(
     return followers
 
 
-cdef inline int mark_borrowed(tuple arguments, PyObject** held, StreamState stream) except -1:
+cdef inline int mark_borrowed(PyObject** arguments, Py_ssize_t count, PyObject** held, StreamState stream) except -1:
     """Let one event tell when other libraries' arrays, which were imported for this launch alone, can be let go."""
     cdef list awaited = None
     cdef Py_ssize_t index
-    for index in range(len(arguments)):
-        if held[index] != NULL and not isinstance(<object>PyTuple_GET_ITEM(arguments, index), (Array, ArrayPointer)):
+    for index in range(count):
+        if held[index] != NULL and not isinstance(<object>arguments[index], (Array, ArrayPointer)):
             if stream.capture() is not None:
                 return 0
             awaited = awaited or [stream.mark()]

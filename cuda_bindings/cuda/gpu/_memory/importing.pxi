@@ -34,6 +34,9 @@ cdef class ProducedMemory(Memory):
     # CuPy's are, so the exporter is asked which one it uses by then.
     cdef StreamState stream
 
+    def __cinit__(self):
+        self.prepares_each_use = True
+
     cdef StreamState producer(self):
         if self.stream is not None:
             return self.stream

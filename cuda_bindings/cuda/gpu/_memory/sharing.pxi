@@ -21,6 +21,9 @@ cdef class SharedMemory(Memory):
             self.lease.require_owner()
         return 0
 
+    def __cinit__(self):
+        self.prepares_each_use = True
+
     cdef StreamState use(self, StreamState stream):
         self.require_owner()
         return Memory.use(self, stream)
