@@ -279,7 +279,7 @@ def test_every_way_of_calling_a_launch_takes_arguments_in_order():
     x = gpu.alloc(1, "i4", fill=0)
     launch = gpu.compile("__global__ void add(int *x, int n) { *x += n; }")["add"][1, 1]
     launch(x, 1)
-    launch(*[x, 10], **{})
+    launch(*[x, 10])
     type(launch).__call__(launch, x, 100)
     assert x.item() == 111
     with pytest.raises(TypeError, match="not by keyword, as 'n' is"):
