@@ -271,14 +271,19 @@ cdef CUcontext regular_context_of(CUstream stream) except? NULL:
 
 cpdef ContextState current_state():
     """Return the state of `current_context()`."""
+    cdef Stream stream = scoped_stream()
+    if stream is None:
+        return drivers_current_state()
+    stream.state.context.require_open()
+    return stream.state.context
+
+
+cdef ContextState drivers_current_state():
     cdef unsigned long long current = 0
     cdef CUcontext handle = NULL
     cdef ContextState state
-    cdef Stream stream = scoped_stream()
-    if stream is not None:
-        stream.state.context.require_open()
-        return stream.state.context
-    device_count()
+    if devices_seen < 0 or not may_call_driver():
+        device_count()
     identified = cydriver.cuCtxGetId(NULL, &current)
     if identified == 0:
         state = <ContextState>states_by_id.get(current)

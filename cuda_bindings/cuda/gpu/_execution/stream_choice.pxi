@@ -111,7 +111,7 @@ cdef StreamHolder choose_stream(stream, wait_for, ContextState home):
         if scoped is not None and (home is None or scoped.state.context is home or scoped.state.capture() is not None):
             stream = scoped
     if stream is None:
-        chosen = (<DefaultStream>(current_state() if home is None else home).part(DefaultStream)).holder
+        chosen = (<DefaultStream>(drivers_current_state() if home is None else home).part(DefaultStream)).holder
     else:
         chosen = hold(<Stream>(stream if isinstance(stream, Stream) else as_stream(stream)))
     if wait_for is not None:

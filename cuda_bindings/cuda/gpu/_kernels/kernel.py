@@ -77,7 +77,7 @@ class Kernel(KernelBase):
 
         As for a grid, a tuple is (x, y) or (x, y, z): for an image whose rows lie along x, pass ``image.shape[::-1]``.
         """
-        counts = _thread_counts(threads)
+        counts = (threads,) if type(threads) is int and threads >= 0 else _thread_counts(threads)
         chosen = None if stream is None else as_stream(stream)
         if block is None:
             context = current_state() if chosen is None else state_of(chosen.context)
