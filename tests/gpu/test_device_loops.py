@@ -270,3 +270,38 @@ def test_arrays_are_ready_before_another_library_launches_its_graph():
         gpu.check(driver.cuGraphLaunch(gpu.check(driver.cuGraphInstantiate(graph, 0)), raw))
         gpu.check(driver.cuStreamSynchronize(raw))
         assert [each.item() for each in copies] == [3, 5, 7]
+
+
+@pytest.mark.parametrize("is_foreign", [False, True])
+def test_a_dlpack_producer_may_be_inside_the_capture(add, is_foreign):
+    total, stream = number(0), gpu.Stream()
+    capsules = [total.__dlpack__(stream=-1) for _ in range(2)]
+    gpu.synchronize()
+
+    class LikeTorch:
+        __dlpack_device__ = total.__dlpack_device__
+
+        def __dlpack__(self, stream, max_version):
+            event = gpu.check(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+            gpu.check(driver.cuEventRecord(event, capturing))
+            gpu.check(driver.cuStreamWaitEvent(stream, event, 0))
+            gpu.check(driver.cuEventDestroy(event))
+            return capsules.pop()
+
+    def work():
+        add(LikeTorch(), 1)
+        add(LikeTorch(), 10)
+        return number(5).copy()
+
+    with stream:
+        capturing = stream.handle
+        if is_foreign:
+            gpu.check(driver.cuStreamBeginCapture(capturing, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL))
+            copy = work()
+            graph = gpu.check(driver.cuStreamEndCapture(capturing))
+            gpu.check(driver.cuGraphLaunch(gpu.check(driver.cuGraphInstantiate(graph, 0)), capturing))
+        else:
+            with gpu.capture(stream) as graph:
+                copy = work()
+            graph.launch()
+        assert (total.item(), copy.item()) == (11, 5)

@@ -243,6 +243,7 @@ cdef int divert(StreamState stream, StreamHolder target) except -1
 
 cdef int relax() except -2
 cdef int restore_mode(int earlier) except -1
+cdef int notice_capture(StreamState stream) except -1
 
 
 # stream_choice.pxi
@@ -254,6 +255,7 @@ cdef class StreamHolder:
 
 cdef StreamState default_state(ContextState context)
 cdef StreamState housekeeping_state(ContextState context)
+cdef StreamHolder private_stream(ContextState context)
 cdef Stream scoped_stream()
 cdef int enter_scope(Stream stream, kept=*) except -1
 cdef int leave_scope() except -1

@@ -21,10 +21,10 @@ from cuda.bindings cimport cydriver
 from cuda.bindings.cydriver cimport CUdeviceptr, CUresult, CUstream
 from cuda.gpu._execution.core cimport (
     LEGACY_STREAM, PER_THREAD_STREAM, Context, ContextPart, ContextState, LeaseEnd, LoadedImage, Marker, Milestone,
-    Release, Resource, StreamState, WeakList, borrowed_stream, check, choose_stream, current_state, default_state,
-    housekeeping_state, interpreter_is_running, leave, mark_all_work, means_fault, means_no_context, offer,
-    primary_state, refuse_current_capture, relax, release_now, releases_are_paused, require_sharing, restore_mode,
-    state_from_handle, submit, take_lease,
+    Release, Resource, StreamHolder, StreamState, WeakList, borrowed_stream, check, choose_stream, current_state,
+    default_state, housekeeping_state, interpreter_is_running, leave, mark_all_work, means_fault, means_no_context,
+    notice_capture, offer, primary_state, private_stream, refuse_current_capture, relax, release_now,
+    releases_are_paused, require_sharing, restore_mode, state_from_handle, submit, take_lease,
 )
 from cuda.gpu._memory.layout cimport Layout, checked_dtype, checked_order, checked_shape, described, packed
 

@@ -202,9 +202,12 @@ cdef Array import_dlpack(Memory memory, foreign, device, ContextState context, S
         context, stream = primary_state(device[1]), None
     if stream is None:
         stream = choose_stream(None, None, context).state
-    # Ordering the producer's stream before a capturing one would pull it into the capture.
+    # A capturing stream cannot wait for a producer outside the capture, so a new stream waits in its place.
+    cdef StreamState consumer = stream
+    cdef StreamHolder stand_in = None
     if stream.capture() is not None:
-        stream = housekeeping_state(context)
+        stand_in = private_stream(context)
+        stream = stand_in.state
     handle = None if device_type == DLPACK_PINNED else <uintptr_t>stream.handle
     # The producer reads the handle in the current context, and PyTorch exports only from the current device.
     cdef bint pushed = context.enter()
@@ -216,6 +219,10 @@ cdef Array import_dlpack(Memory memory, foreign, device, ContextState context, S
     finally:
         leave(pushed)
     consumed.consume(capsule)
+    if stand_in is not None:
+        notice_capture(stream)
+        if stream.capture() is not None:  # the producer is in the capture too
+            consumer.wait_for(stream)
     array = borrow(memory, consumed.layout(), consumed, context, consumed.is_readonly)
     if stream is used_on:
         memory.add_user(stream)
