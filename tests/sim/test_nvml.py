@@ -95,6 +95,7 @@ def test_a_process_that_has_only_used_nvml_may_fork():
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("cuda.core"), reason="needs cuda.core")
+@pytest.mark.skipif(13000 <= cu.CUDA_VERSION < 13020, reason="cuda.core uses no NVML with bindings 13.0 and 13.1")
 @isolated(CUDA_SIM_DEVICES=2)
 def test_cuda_core_system():
     from cuda.core import Device, system
