@@ -26,12 +26,12 @@ _DLPACK_EXTRAS = {
 
 def is_comparable(value: object) -> bool:
     """Return whether NumPy would compare an array's values with this."""
-    if isinstance(value, numbers.Number | np.ndarray | list | tuple | range | date | timedelta):
+    if isinstance(value, numbers.Number | np.generic | np.ndarray | list | tuple | range | date | timedelta):
         return True
     try:
-        memoryview(value).release()  # type: ignore[arg-type]  # NumPy's and ctypes' numbers, and other buffers
+        memoryview(value).release()  # type: ignore[arg-type]  # ctypes' numbers, and other buffers
     except (TypeError, ValueError):
-        return isinstance(value, np.generic)
+        return False
     return not isinstance(value, bytes)
 
 
